@@ -1,0 +1,35 @@
+# Compiling kernels, for this project and for its users.
+include_guard(GLOBAL)
+
+# Sets the nvcc flags for the kernel units of `target`.
+function(gemm_compile_kernels target)
+  if(GEMM_ARCH EQUAL 90)
+    set(architectures 90a-real) # wgmma exists on this one architecture, so PTX would serve nothing
+  else()
+    set(architectures ${GEMM_ARCH})
+  endif()
+  # One runtime for the program and the library, which launches the program's kernels.
+  set_target_properties(${target} PROPERTIES CUDA_ARCHITECTURES ${architectures} CUDA_RUNTIME_LIBRARY Shared)
+  target_compile_features(${target} PRIVATE cuda_std_20)
+  target_compile_options(${target} PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xptxas=--warn-on-spills;--compress-mode=size>")
+endfunction()
+
+# gemm_add_kernels(<target> HEADER <file> CONFIGS <name>... [EPILOGUE <type>])
+# Compiles each named constexpr Config of the header into the target, so that gemm::run<name> links.
+function(gemm_add_kernels target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "HEADER;EPILOGUE" "CONFIGS")
+  if(NOT arg_HEADER OR NOT arg_CONFIGS OR arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "usage: gemm_add_kernels(<target> HEADER <file> CONFIGS <name>... [EPILOGUE <type>])")
+  endif()
+  cmake_path(ABSOLUTE_PATH arg_HEADER NORMALIZE)
+  foreach(config IN LISTS arg_CONFIGS)
+    string(JOIN ", " arguments ${config} ${arg_EPILOGUE})
+    string(MAKE_C_IDENTIFIER "${arguments}" stem)
+    set(unit ${CMAKE_CURRENT_BINARY_DIR}/${target}_kernels/${stem}.cu)
+    file(CONFIGURE OUTPUT ${unit} @ONLY CONTENT
+         "#include <gemm/kernel.cuh>\n#include \"@arg_HEADER@\"\nGEMM_KERNEL(@arguments@);\n")
+    target_sources(${target} PRIVATE ${unit})
+  endforeach()
+  gemm_compile_kernels(${target})
+endfunction()

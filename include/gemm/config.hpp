@@ -1,0 +1,5 @@
+// Configs, views and epilogues as a plain header, for the files that both Clang and nvcc read.
+// The names are the very ones that `import gemm;` exports.
+#pragma once
+
+#include "../../modules/core/kernel.hpp"

@@ -1,0 +1,1 @@
+gemm_compile_kernels(gemm_runtime)

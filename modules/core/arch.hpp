@@ -1,0 +1,62 @@
+// What each architecture offers: its limits, and its instructions for each type.
+#pragma once
+
+#include "config.hpp"
+
+namespace gemm {
+namespace detail {
+
+struct ArchLimits {
+  const char* name;
+  int shared_bytes; // for one block; an SM has 1 KiB more for each of its blocks
+  bool cp_async;
+};
+
+constexpr ArchLimits limits(Arch arch) {
+  switch (arch) { // clang-format off
+  case Arch::sm75: return {"sm75",  64 * 1024, false};
+  case Arch::sm80: return {"sm80", 163 * 1024, true};
+  case Arch::sm86: return {"sm86",  99 * 1024, true};
+  case Arch::sm89: return {"sm89",  99 * 1024, true};
+  case Arch::sm90: return {"sm90", 227 * 1024, true};
+  } // clang-format on
+  return {"unknown", 0, false};
+}
+
+inline constexpr int registers_per_sm = 65536;
+inline constexpr int max_cluster_blocks = 8; // the portable limit
+
+// The first architecture on which a policy multiplies a type; 0 if none does.
+constexpr int first_arch(Math math, Type type) {
+  struct Row {
+    int wgmma, mma, wmma, simt;
+  };
+  const Row row = [&]() -> Row {
+    switch (type) { // clang-format off
+    case Type::f16: case Type::s8: case Type::u8: return {90, 75, 75, 75};
+    case Type::bf16:                              return {90, 80, 80, 75};
+    case Type::tf32:                              return {90, 80,  0,  0};
+    case Type::e4m3: case Type::e5m2:             return {90,  0,  0, 75};
+    case Type::s4: case Type::u4: case Type::b1:  return { 0, 75,  0,  0};
+    case Type::f64: case Type::c64:               return { 0, 80,  0, 75};
+    case Type::f32: case Type::c32:               return { 0,  0,  0, 75};
+    default:                                      return { 0,  0,  0,  0};
+    } // clang-format on
+  }();
+  return math == Math::wgmma ? row.wgmma : math == Math::mma ? row.mma : math == Math::wmma ? row.wmma : row.simt;
+}
+
+constexpr bool has_instruction(Arch arch, Math math, Type type) {
+  return first_arch(math, type) != 0 && first_arch(math, type) <= static_cast<int>(arch);
+}
+
+// wgmma and ldmatrix transpose only 16-bit elements. Elements of 64 bits or more are loaded one by one.
+constexpr bool reads_either_order(Math math, Type type) {
+  return math == Math::simt || bits(type) == 16 || bits(type) >= 64;
+}
+
+} // namespace detail
+
+constexpr std::string_view name(Arch arch) { return detail::limits(arch).name; }
+
+} // namespace gemm

@@ -1,0 +1,60 @@
+// Config: the kernel that a user asks for. Zero or `automatic` leaves a decision to plan().
+#pragma once
+
+#include "view.hpp"
+
+namespace gemm {
+
+enum class Arch { sm75 = 75, sm80 = 80, sm86 = 86, sm89 = 89, sm90 = 90 };
+enum class Math { automatic, wgmma, mma, wmma, simt };
+enum class Schedule { automatic, cooperative, pingpong };
+
+// The architecture that the library was built for.
+inline constexpr Arch build_arch = static_cast<Arch>(GEMM_ARCH);
+
+struct Operand {
+  Type type = Type::automatic;
+  Order order = Order::row_major;
+  int alignment = 0; // of the pointer, the pitch and the batch stride, in elements; 0 is 16 bytes' worth
+  constexpr bool operator==(const Operand&) const = default;
+};
+
+struct Tile {
+  int m = 0;
+  int n = 0;
+  int k = 0;
+  constexpr bool operator==(const Tile&) const = default;
+};
+
+// Blocks along M and along N that share their loads.
+struct Cluster {
+  int m = 0;
+  int n = 0;
+  constexpr bool operator==(const Cluster&) const = default;
+};
+
+struct Config {
+  Arch arch = build_arch;
+  Operand a{};
+  Operand b{};
+  Operand d{}; // and C
+  Type accumulator = Type::automatic;
+  Math math = Math::automatic;
+  Tile tile{};
+  Cluster cluster{};
+  int stages = 0;
+  Schedule schedule = Schedule::automatic;
+  Tile warp_tile{};   // for mma, wmma and simt; a k below the tile's splits K among the warps
+  Tile instruction{}; // only wmma offers a choice
+  bool fast_accumulation = false;
+  constexpr bool operator==(const Config&) const = default;
+};
+
+constexpr std::string_view name(Math math) {
+  return detail::name_in({"automatic", "wgmma", "mma", "wmma", "simt"}, math);
+}
+constexpr std::string_view name(Schedule schedule) {
+  return detail::name_in({"automatic", "cooperative", "pingpong"}, schedule);
+}
+
+} // namespace gemm

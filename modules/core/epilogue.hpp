@@ -1,0 +1,171 @@
+// What happens to a sum on its way to D. Kernels and the host reference run this same code.
+#pragma once
+
+#include "activation.hpp"
+
+namespace gemm {
+
+// The element of D that an epilogue is called for.
+struct Position {
+  int row = 0;
+  int column = 0;
+  int batch = 0;
+};
+
+namespace detail {
+template <class F, class Value>
+concept CallableAsEpilogue = requires(const F functor, Value value, Position at) {
+  { functor(value, at) } -> std::convertible_to<Value>;
+};
+struct Identity {
+  template <class Value> constexpr Value operator()(Value value, Position /*at*/) const { return value; }
+};
+} // namespace detail
+
+// A user's own epilogue: `constexpr Value operator()(Value, Position) const` on a struct that can be copied to
+// the GPU. Value is float unless D is s32, f64 or complex, when it is D's type.
+template <class F, class Value = float>
+concept Epilogue = std::is_trivially_copyable_v<F> && detail::CallableAsEpilogue<F, Value>;
+
+namespace detail {
+
+// Says which part of the concept a functor lacks.
+template <class F, class Value> constexpr bool require_epilogue() {
+  static_assert(std::is_trivially_copyable_v<F>,
+                "gemm: an epilogue is copied to the GPU, so it must be trivially copyable: hold views, not owners");
+  static_assert(CallableAsEpilogue<F, Value>, "gemm: an epilogue needs the member "
+                                              "`constexpr float operator()(float value, gemm::Position at) const`, "
+                                              "with D's type for float if D is s32, f64 or complex");
+  return Epilogue<F, Value>;
+}
+
+// A tensor that the epilogue reads. A stride of 0 broadcasts it.
+struct Term {
+  enum class Use { scale, bias, residual };
+
+  AnyPointer data;
+  Index batch_stride = 0;
+  int row_stride = 0;
+  int column_stride = 0;
+  Type type = Type::f32;
+  Use use = Use::scale;
+};
+
+// The built-in epilogue of Options, in the form that a kernel takes. Its functions work on the values that one
+// thread holds, with `where(i)` the Position of value i.
+struct BuiltInEpilogue {
+  Scalar alpha = 1;
+  Scalar beta = 0;
+  const float* tensor_scales[2] = {};
+  Term terms[4] = {}; // scales first, the residual last
+  int term_count = 0;
+  int gate_terms = 0; // how many of the terms apply before gating
+  Activation activation = Activation::none;
+  int up_offset = 0; // from a gate column to its up column; 0 if not gated
+
+  constexpr BuiltInEpilogue() = default;
+
+  constexpr explicit BuiltInEpilogue(const Problem& problem)
+      : alpha(problem.options.alpha), beta(problem.options.beta), activation(problem.options.activation),
+        up_offset(problem.gated() ? static_cast<int>(problem.d.columns) : 0) {
+    const Options& options = problem.options;
+    int side = 0;
+    for (const AnyView* scale : {&options.row_scale, &options.column_scale}) {
+      if (scale->size() == 1) tensor_scales[side++] = scale->pointer.as<float>();
+      else add(*scale, Term::Use::scale);
+    }
+    add(options.bias, Term::Use::bias);
+    gate_terms = term_count;
+    if (!beta.is_known_zero()) add(options.c, Term::Use::residual);
+  }
+
+  // Whether the result is just factor() times the sum.
+  [[nodiscard]] constexpr bool only_scales() const { return term_count == 0 && activation == Activation::none; }
+
+  template <class Value> [[nodiscard]] constexpr Value factor() const {
+    auto product = alpha.read<Value>();
+    if constexpr (std::floating_point<Value>) {
+      if (tensor_scales[0] != nullptr) product *= *tensor_scales[0];
+      if (tensor_scales[1] != nullptr) product *= *tensor_scales[1];
+    }
+    return product;
+  }
+
+  // A factor of 0 discards the sum even if it is NaN, as in BLAS.
+  template <class Value> static constexpr Value scaled(Value factor, Value sum) {
+    if constexpr (std::integral<Value>) return multiply_add(factor, sum, 0);
+    else return factor == Value(0) ? Value(0) : factor * sum;
+  }
+
+  // Fills `values` with results. `load_sums(values, up)` fetches the sums of the gate (or only) columns, or of
+  // the up columns. The loops stay rolled, so that a kernel holds one copy of each step.
+  template <bool can_gate, class Value, int count>
+  constexpr void evaluate(Value (&values)[count], Value factor, auto load_sums, auto where) const {
+    [[maybe_unused]] Value up_values[can_gate ? count : 1] = {};
+    const bool gated = can_gate && up_offset != 0;
+#pragma unroll 1
+    for (int up = gated ? 1 : 0; up >= 0; --up) {
+      load_sums(values, up != 0);
+#pragma unroll
+      for (Value& value : values) value = scaled(factor, value);
+      apply_terms(values, 0, gated ? gate_terms : term_count, up * up_offset, where);
+      if constexpr (can_gate) {
+        if (up == 0) break;
+#pragma unroll
+        for (int i = 0; i < count; ++i) up_values[i] = values[i];
+      }
+    }
+    activate(activation, values);
+    if constexpr (can_gate && std::floating_point<Value>) {
+      if (!gated) return;
+#pragma unroll
+      for (int i = 0; i < count; ++i) values[i] *= up_values[i];
+      apply_terms(values, gate_terms, term_count, 0, where);
+    }
+  }
+
+private:
+  constexpr void add(const AnyView& view, Term::Use use) {
+    if (view.empty()) return;
+    const bool by_rows = view.order == Order::row_major;
+    terms[term_count++] = {view.pointer,
+                           view.batches == 1 ? 0 : view.batch_stride,
+                           static_cast<int>(view.rows == 1 ? 0
+                                            : by_rows      ? view.pitch
+                                                           : 1),
+                           static_cast<int>(view.columns == 1 ? 0
+                                            : by_rows         ? 1
+                                                              : view.pitch),
+                           view.type,
+                           use};
+  }
+
+  template <class Value, int count>
+  constexpr void apply_terms(Value (&values)[count], int first, int last, int column_offset, auto where) const {
+#pragma unroll 1
+    for (int index = first; index < last; ++index) {
+      const Term& term = terms[index];
+      const Value weight = term.use == Term::Use::residual ? beta.read<Value>() : Value(1);
+      if (weight == Value(0)) continue;
+      Value operands[count] = {};
+      visit(OutputsOf<Value>{}, term.type, [&]<class T>(T) {
+        const T* data =
+            term.data.as<T>() + where(0).batch * term.batch_stride + Index{column_offset} * term.column_stride;
+#pragma unroll
+        for (int i = 0; i < count; ++i)
+          operands[i] =
+              convert<Value>(data[Index{where(i).row} * term.row_stride + Index{where(i).column} * term.column_stride]);
+      });
+      if (term.use == Term::Use::scale) {
+#pragma unroll
+        for (int i = 0; i < count; ++i) values[i] = values[i] * operands[i];
+      } else {
+#pragma unroll
+        for (int i = 0; i < count; ++i) values[i] = multiply_add(weight, operands[i], values[i]);
+      }
+    }
+  }
+};
+
+} // namespace detail
+} // namespace gemm

@@ -1,0 +1,211 @@
+// Plan: a Config with every decision made. Kernels read it and decide nothing.
+#pragma once
+
+#include "arch.hpp"
+
+namespace gemm {
+
+enum class Loader { tma, cp_async, registers };
+enum class Store { tma, registers };
+
+constexpr std::string_view name(Loader loader) { return detail::name_in({"tma", "cp_async", "registers"}, loader); }
+constexpr std::string_view name(Store store) { return detail::name_in({"tma", "registers"}, store); }
+
+// Offsets and sizes in bytes. On Hopper the parts follow each other. The other policies have no barriers, and
+// their staging reuses the ring.
+struct SharedMemoryMap {
+  int a_bytes = 0; // in each stage; B follows
+  int stage_bytes = 0;
+  int staging_offset = 0;
+  int staging_bytes = 0; // where results wait on their way to D
+  int barrier_offset = 0;
+  int total_bytes = 0;
+  constexpr bool operator==(const SharedMemoryMap&) const = default;
+};
+
+struct Plan : Config {
+  Loader loader = Loader::registers;
+  Store store = Store::registers;
+  int threads = 0;
+  int blocks_per_sm = 1;
+  int accumulator_registers = 0; // of each thread that multiplies
+  int registers = 0;             // that such a thread may use
+  int producer_registers = 0;
+  int a_swizzle_bytes = 0;
+  int b_swizzle_bytes = 0;
+  SharedMemoryMap shared{};
+  constexpr bool operator==(const Plan&) const = default;
+};
+
+namespace detail {
+
+inline constexpr int max_stages = 32;
+inline constexpr int staging_buffer_bytes = 2048; // each warp has one or two
+inline constexpr int hopper_consumer_warps = 8;
+inline constexpr int hopper_barrier_bytes = 1024;
+inline constexpr int promotion_k = 128; // fp8 sums move into f32 registers after this much of K
+
+constexpr bool is_k_major_a(Order order) { return order == Order::row_major; }
+constexpr bool is_k_major_b(Order order) { return order == Order::column_major; }
+constexpr int alignment_bytes(const Operand& operand) { return operand.alignment * bits(operand.type) / 8; }
+constexpr int k_bytes(const Config& config, int k) { return k * bits(config.a.type) / 8; }
+constexpr int words(Type type) { return ceil_div(bits(type), 32); }
+constexpr int cluster_blocks(Cluster cluster) { return cluster.m * cluster.n; }
+
+constexpr bool promotes(const Config& plan) {
+  return plan.math == Math::wgmma && is_fp8(plan.a.type) && !plan.fast_accumulation;
+}
+
+// The widest swizzle whose rows tile a line of an operand's tile.
+constexpr int swizzle_bytes(Type type, bool k_major, int extent, int k) {
+  return power_of_two_factor(static_cast<std::uint64_t>((k_major ? k : extent) * bits(type) / 8), 128);
+}
+
+// What a warp tile must be a multiple of.
+constexpr Tile warp_granule(const Config& plan) {
+  const int element_bits = bits(plan.a.type);
+  if (plan.math == Math::simt) return {32, 16, 1};
+  if (plan.math == Math::wmma) return {32, 32, 256 / element_bits};
+  return {16, 16, (element_bits >= 64 ? 1024 : 256) / element_bits};
+}
+
+// The warps of a block that multiply one tile, along M, N and K.
+constexpr Tile warp_grid(const Config& plan) {
+  return {ceil_div(plan.tile.m, plan.warp_tile.m), ceil_div(plan.tile.n, plan.warp_tile.n),
+          ceil_div(plan.tile.k, plan.warp_tile.k)};
+}
+
+// The columns of a piece: the 16 rows of results that a warp finishes at a time. A piece fits a staging
+// buffer, and the registers that the accumulators leave.
+constexpr int piece_columns(const Plan& plan) {
+  const int spare_registers = plan.registers - plan.accumulator_registers;
+  return min(32 / words(plan.accumulator), spare_registers >= 96 ? 32 : spare_registers >= 64 ? 16 : 8);
+}
+
+constexpr void fill_in(int& field, int value) {
+  if (field == 0) field = value;
+}
+
+constexpr void fill_in(Tile& tile, Tile value) {
+  fill_in(tile.m, value.m);
+  fill_in(tile.n, value.n);
+  fill_in(tile.k, value.k);
+}
+
+// The types, alignments and policy. Safe for any Config whose alignments are in range.
+constexpr Config resolve_policy(Config config) {
+  for (Operand* operand : {&config.a, &config.b, &config.d}) fill_in(operand->alignment, 128 / bits(operand->type));
+  if (config.accumulator == Type::automatic) config.accumulator = format(config.a.type).accumulator;
+  if (config.math != Math::automatic) return config;
+  const auto offers = [&](Math math) { return has_instruction(config.arch, math, config.a.type); };
+  const bool copyable = min(alignment_bytes(config.a), alignment_bytes(config.b)) >= 4; // cp.async's least
+  if (offers(Math::simt) && !(copyable && (offers(Math::wgmma) || offers(Math::mma)))) config.math = Math::simt;
+  else config.math = offers(Math::wgmma) ? Math::wgmma : Math::mma;
+  return config;
+}
+
+constexpr void plan_ring(Plan& plan, int a_bytes, int b_bytes) {
+  plan.shared.a_bytes = round_up(a_bytes, 1024); // a swizzle pattern repeats every 1024 bytes
+  plan.shared.stage_bytes = plan.shared.a_bytes + round_up(b_bytes, 1024);
+}
+
+constexpr void plan_swizzled_ring(Plan& plan) {
+  plan_ring(plan, plan.tile.m * k_bytes(plan, plan.tile.k), plan.tile.n * k_bytes(plan, plan.tile.k));
+  if (plan.math == Math::wmma) return; // its loads know no swizzle
+  plan.a_swizzle_bytes = swizzle_bytes(plan.a.type, is_k_major_a(plan.a.order), plan.tile.m, plan.tile.k);
+  plan.b_swizzle_bytes = swizzle_bytes(plan.b.type, is_k_major_b(plan.b.order), plan.tile.n, plan.tile.k);
+}
+
+// One producer warpgroup fills a ring of stages for two consumer warpgroups.
+constexpr void plan_hopper(Plan& plan) {
+  const bool tma = min(alignment_bytes(plan.a), alignment_bytes(plan.b)) >= 16;
+  plan.loader = tma ? Loader::tma : Loader::cp_async;
+  plan.store = alignment_bytes(plan.d) >= 16 ? Store::tma : Store::registers;
+  if (tma && plan.tile == Tile{} && plan.cluster == Cluster{}) plan.cluster = {2, 1};
+  const bool narrow = promotes(plan) || plan.schedule == Schedule::pingpong || plan.tile.m > 128;
+  fill_in(plan.tile, {128, narrow ? 128 : 256, 1024 / bits(plan.a.type)});
+  if (plan.schedule == Schedule::automatic)
+    plan.schedule = plan.tile.m % 128 == 0 ? Schedule::cooperative : Schedule::pingpong;
+  const int warps = plan.schedule == Schedule::cooperative ? 8 : 4;
+  plan.warp_tile = {ceil_div(plan.tile.m, warps), plan.tile.n, plan.tile.k};
+  plan.instruction = {64, plan.tile.n, 256 / bits(plan.a.type)};
+  plan.threads = 384;
+  plan.accumulator_registers = (plan.warp_tile.m + (promotes(plan) ? 16 : 0)) * plan.tile.n / 32;
+
+  plan_swizzled_ring(plan);
+  SharedMemoryMap& shared = plan.shared;
+  constexpr int buffers_bytes = hopper_consumer_warps * staging_buffer_bytes;
+  int room = limits(plan.arch).shared_bytes - hopper_barrier_bytes - buffers_bytes;
+  fill_in(plan.stages, max(2, min(room / shared.stage_bytes, 16)));
+  shared.staging_offset = plan.stages * shared.stage_bytes;
+  // A small block leaves half of the SM to the next kernel's, which then starts fetching early.
+  const int half_room = room - (limits(plan.arch).shared_bytes + 1024) / 2;
+  if (tma && shared.staging_offset <= half_room && plan.accumulator_registers <= 32) {
+    plan.blocks_per_sm = 2;
+    room = half_room;
+  }
+  shared.staging_bytes = buffers_bytes * (shared.staging_offset + buffers_bytes <= room ? 2 : 1);
+  shared.barrier_offset = shared.staging_offset + shared.staging_bytes;
+  shared.total_bytes = shared.barrier_offset + hopper_barrier_bytes;
+
+  // setmaxnreg moves registers from the producer to the consumers, in steps of 8.
+  const int pool = 3 * (registers_per_sm / (plan.threads * plan.blocks_per_sm) / 8 * 8);
+  plan.producer_registers = !tma ? 72 : plan.blocks_per_sm == 2 ? 32 : 40;
+  plan.registers = (pool - plan.producer_registers) / 16 * 8;
+}
+
+// Halves the tile until there are four warps or more, none with over 128 accumulator registers.
+constexpr Tile default_warp_tile(const Config& plan) {
+  const Tile granule = warp_granule(plan);
+  Tile warp = plan.tile;
+  for (int warps = 1; warps < 4 || warp.m * warp.n * words(plan.accumulator) > 128 * 32; warps *= 2) {
+    const bool halves_m = warp.m % (2 * granule.m) == 0;
+    const bool halves_n = warp.n % (2 * granule.n) == 0;
+    if (halves_n && (warp.n >= warp.m || !halves_m)) warp.n /= 2;
+    else if (halves_m) warp.m /= 2;
+    else break;
+  }
+  return warp;
+}
+
+// Every warp of the block both loads and multiplies.
+constexpr void plan_lockstep(Plan& plan) {
+  const bool simt = plan.math == Math::simt;
+  const int accumulator_words = words(plan.accumulator);
+  const int element_bits = bits(plan.a.type);
+  plan.loader = !simt && limits(plan.arch).cp_async ? Loader::cp_async : Loader::registers;
+  const int tile_k = simt ? 8 : (element_bits >= 64 ? 1024 : 512) / element_bits;
+  fill_in(plan.tile, {accumulator_words == 4 ? 64 : 128, accumulator_words > 1 ? 64 : 128, tile_k});
+  fill_in(plan.warp_tile, default_warp_tile(plan));
+  if (plan.math == Math::wmma) fill_in(plan.instruction, {16, 16, 16});
+  else plan.instruction = simt ? Tile{1, 1, 1} : Tile{16, 8, max(4, 256 / element_bits)};
+  const Tile grid = warp_grid(plan);
+  plan.threads = 32 * min(Index{grid.m} * grid.n * grid.k, 1024);
+  plan.accumulator_registers = plan.warp_tile.m * plan.warp_tile.n / 32 * accumulator_words;
+  plan.registers = min(255, registers_per_sm / round_up(plan.threads, 128) / 8 * 8);
+
+  // SIMT keeps its tiles in the accumulator's type, with 4 elements of padding for each k.
+  const int line_bytes = plan.tile.k * bytes(plan.accumulator);
+  if (simt) plan_ring(plan, (plan.tile.m + 4) * line_bytes, (plan.tile.n + 4) * line_bytes);
+  else plan_swizzled_ring(plan);
+  SharedMemoryMap& shared = plan.shared;
+  const int fitting = max(2, min(limits(plan.arch).shared_bytes / shared.stage_bytes, 4));
+  fill_in(plan.stages, plan.loader == Loader::registers ? 2 : fitting);
+  shared.staging_bytes = plan.threads / 32 * 2 * staging_buffer_bytes;
+  // Warps that split K meet behind the staging buffers.
+  const int sums_bytes = grid.k > 1 ? plan.tile.m * plan.tile.n * 4 * accumulator_words : 0;
+  shared.total_bytes = max(plan.stages * shared.stage_bytes, shared.staging_bytes + sums_bytes);
+}
+
+// For a Config whose numbers are in range, which check() sees to.
+constexpr Plan make_plan(const Config& config) {
+  Plan plan{resolve_policy(config)};
+  if (plan.math == Math::wgmma) plan_hopper(plan);
+  else plan_lockstep(plan);
+  fill_in(plan.cluster.m, 1);
+  fill_in(plan.cluster.n, 1);
+  return plan;
+}
+
+} // namespace detail
+} // namespace gemm

@@ -1,0 +1,50 @@
+// The result of every call that can fail.
+#pragma once
+
+#include "text.hpp"
+
+namespace gemm {
+
+enum class Code {
+  ok,
+  invalid_argument,
+  unsupported,
+  workspace_too_small,
+  no_gpu,
+  wrong_architecture,
+  out_of_memory,
+  cuda_error,
+};
+
+class [[nodiscard]] Status {
+public:
+  constexpr Status() = default;
+  template <class... Parts>
+  constexpr explicit Status(Code code, const Parts&... message) : code_(code), message_(detail::text(message...)) {}
+
+  [[nodiscard]] constexpr Code code() const { return code_; }
+  [[nodiscard]] constexpr bool ok() const { return code_ == Code::ok; }
+  constexpr explicit operator bool() const { return ok(); }
+  [[nodiscard]] constexpr std::string message() const { return ok() ? detail::text("ok") : message_; }
+
+private:
+  Code code_ = Code::ok;
+  std::string message_;
+};
+
+namespace detail {
+template <class... Parts> constexpr Status invalid(const Parts&... message) {
+  return Status(Code::invalid_argument, message...);
+}
+template <class... Parts> constexpr Status unsupported(const Parts&... message) {
+  return Status(Code::unsupported, message...);
+}
+} // namespace detail
+
+} // namespace gemm
+
+// Returns a failed Status to the caller.
+#define GEMM_TRY(...)                                                                                                  \
+  do {                                                                                                                 \
+    if (::gemm::Status gemm_status = (__VA_ARGS__); !gemm_status.ok()) return gemm_status;                             \
+  } while (false)

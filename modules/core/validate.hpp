@@ -1,0 +1,165 @@
+// The checks that every call makes on its arguments before anything is written.
+#pragma once
+
+#include "options.hpp"
+
+#include "status.hpp"
+
+namespace gemm::detail {
+
+inline constexpr Index max_extent = Index{1} << 30; // tile coordinates stay in 32 bits, with room to overshoot
+inline constexpr Index max_pitch = INT32_MAX;
+inline constexpr Index max_span_bytes = (Index{1} << 40) - 1; // a tensor map's largest stride
+inline constexpr int max_split_k = 1024;
+
+constexpr std::string extents(const Geometry& view) { return text(view.rows, " x ", view.columns); }
+
+constexpr Status validate_geometry(std::string_view label, const Geometry& view, Type type) {
+  if (!is_known(type) || type == Type::automatic) return invalid(label, " has no element type");
+  if (!is_known(view.order)) return invalid(label, "'s order is neither row_major nor column_major");
+  if (view.rows < 0 || view.columns < 0) return invalid(label, " is ", extents(view), ": a size cannot be negative");
+  if (view.rows > max_extent || view.columns > max_extent)
+    return invalid(label, " is ", extents(view), ": the limit for a size is ", max_extent);
+  if (view.batches < 0 || view.batches > max_extent)
+    return invalid(label, "'s batch count is ", view.batches, ": it cannot be negative or over the limit of ",
+                   max_extent);
+  if (view.empty()) return {};
+  if (view.interleave < 1) return invalid(label, "'s interleave is ", view.interleave, ": it must be at least 1");
+  if (view.pitch < view.line_length() * view.interleave)
+    return invalid(label, "'s pitch is ", view.pitch, ", below its extent of ", view.line_length() * view.interleave);
+  if (view.pitch > max_pitch) return invalid(label, "'s pitch is ", view.pitch, ": the limit is ", max_pitch);
+  if (view.batch_stride < 0) return invalid(label, "'s batch stride is ", view.batch_stride, ": it cannot be negative");
+  const Index most = max_span_bytes / bytes(type);
+  if ((view.batches > 1 && view.batch_stride > most / (view.batches - 1)) || view.capacity() > most)
+    return invalid(label, " spans more than the limit of ", max_span_bytes, " bytes");
+  return {};
+}
+
+constexpr Status validate_shapes(const Problem& problem) {
+  const auto& [a, b, d, options] = problem;
+  GEMM_TRY(validate_geometry("A", a, a.type));
+  GEMM_TRY(validate_geometry("B", b, b.type));
+  GEMM_TRY(validate_geometry("D", d, d.type));
+  if (a.columns != b.rows)
+    return invalid("A is ", extents(a), " and B is ", extents(b), ": A's columns must equal B's rows");
+  if (d.rows != a.rows || d.columns * (problem.gated() ? 2 : 1) != b.columns)
+    return invalid("D is ", extents(d), ", but A times B is ", a.rows, " x ", b.columns,
+                   problem.gated() ? ", and a gated activation needs D half as wide" : "");
+  if (d.conjugate) return invalid("D cannot be a conjugated view");
+  // Batches lie either one after another, or side by side within the pitch.
+  const Index width = d.line_length() * d.interleave;
+  if (!d.empty() && d.batches > 1 && d.batch_stride < d.batch(0).capacity() - d.pitch + width &&
+      (d.batch_stride < width || (d.batches - 1) * d.batch_stride + width > d.pitch))
+    return invalid("D's batches overlap each other: its batch stride is ", d.batch_stride);
+  return {};
+}
+
+constexpr Status validate_types(const Problem& problem) {
+  const auto& [a, b, d, options] = problem;
+  if (!can_multiply(a.type, b.type))
+    return unsupported("A is ", a.type, " and B is ", b.type, ": they cannot be multiplied");
+  const Type accumulator = format(a.type).accumulator;
+  if (!can_store(accumulator, d.type))
+    return unsupported("D is ", d.type, ", which cannot take the ", accumulator, " sums of ", a.type, " operands");
+  if (options.tf32 && a.type != Type::f32) return invalid("tf32 is for f32 operands, but A is ", a.type);
+  if (options.fast_accumulation && !is_fp8(a.type))
+    return invalid("fast_accumulation is for fp8 operands, but A is ", a.type);
+  if (!is_known(options.popcount)) return invalid("popcount is neither of_and nor of_xor");
+  if (options.popcount == Popcount::of_xor && a.type != Type::b1)
+    return invalid("popcount is for b1 operands, but A is ", a.type);
+  return {};
+}
+
+constexpr Status validate_scalar(std::string_view label, const Scalar& scalar, Type output) {
+  const Type value = value_type(output);
+  if (scalar.is_pointer())
+    return scalar.pointee == value
+               ? Status{}
+               : invalid(label, " points to ", scalar.pointee, ", but ", output, " output needs ", value);
+  if (!is_complex(value) && scalar.value.imag != 0) return invalid(label, " is complex, but D is ", output);
+  const double real = scalar.value.real;
+  if (value == Type::s32 && !(real >= INT32_MIN && real <= INT32_MAX && real == static_cast<std::int32_t>(real)))
+    return invalid(label, " must be a 32-bit integer, because s32 output is exact");
+  return {};
+}
+
+constexpr Status validate_epilogue(const Problem& problem) {
+  const auto& [a, b, d, options] = problem;
+  const auto& [c, bias] = std::pair<const AnyView&, const AnyView&>(options.c, options.bias);
+  const Type value = value_type(d.type);
+  const bool real = value == Type::f32 || value == Type::f64;
+  GEMM_TRY(validate_scalar("alpha", options.alpha, d.type));
+  GEMM_TRY(validate_scalar("beta", options.beta, d.type));
+  if (!options.beta.is_known_zero()) {
+    if (!c.given()) return invalid("beta is not 0, but there is no C");
+    if (c.type != d.type) return invalid("C is ", c.type, ", but D is ", d.type);
+    if (c.rows != d.rows || c.columns != d.columns) return invalid("C is ", extents(c), ", but D is ", extents(d));
+  }
+  const auto spans = [](const AnyView& view, Index rows, Index columns) {
+    return (view.rows == rows && view.columns == columns) || (view.rows == 1 && view.columns == 1);
+  };
+  if (bias.given()) {
+    if (!spans(bias, 1, b.columns) && !spans(bias, a.rows, 1))
+      return invalid("bias is ", extents(bias), ": it must be 1 x ", b.columns, " or ", a.rows, " x 1");
+    if (value == Type::f32 ? !can_store(value, bias.type) : bias.type != value)
+      return invalid("bias is ", bias.type, ", but ", d.type, " output needs ",
+                     value == Type::f32 ? "f16, bf16 or f32" : name(value));
+  }
+  const auto validate_scale = [&](std::string_view label, const AnyView& scale, Index rows, Index columns) {
+    if (!scale.given()) return Status{};
+    if (value != Type::f32) return unsupported(label, " cannot be used with ", d.type, " output");
+    if (scale.type != Type::f32) return invalid(label, " is ", scale.type, ": it must be f32");
+    if (spans(scale, rows, columns)) return Status{};
+    return invalid(label, " is ", extents(scale), ": it must be ", rows, " x ", columns, " or 1 x 1");
+  };
+  GEMM_TRY(validate_scale("row_scale", options.row_scale, a.rows, 1));
+  GEMM_TRY(validate_scale("column_scale", options.column_scale, 1, b.columns));
+  if (!is_known(options.activation)) return invalid("the activation is not one of gemm::Activation");
+  if (!real && options.activation > (value == Type::s32 ? Activation::relu : Activation::none))
+    return unsupported("the activation ", options.activation, " cannot be used with ", d.type, " output");
+  return {};
+}
+
+constexpr Status validate_tuning(const Options& options) {
+  if (options.split_k < 0 || options.split_k > max_split_k)
+    return invalid("split_k is ", options.split_k, ": it cannot be negative or over the limit of ", max_split_k);
+  if (!is_known(options.reduction)) return invalid("the reduction is not one of gemm::Reduction");
+  if (options.reduction == Reduction::stream_k && options.split_k != 0)
+    return invalid("split_k is ", options.split_k, ", but stream_k makes its own cuts: leave it 0");
+  if (options.batch_invariant && (options.reduction == Reduction::stream_k || options.reduction == Reduction::cluster))
+    return invalid("the order of a ", options.reduction, " reduction depends on M, so it cannot be batch_invariant");
+  if (options.max_sms < 0) return invalid("max_sms is ", options.max_sms, ": it cannot be negative");
+  return {};
+}
+
+// Calls `check(label, view)` for each view that the problem reads, until one fails.
+constexpr Status for_each_input(const Problem& problem, auto check) {
+  const Options& options = problem.options;
+  if (problem.reads_operands()) {
+    GEMM_TRY(check("A", problem.a));
+    GEMM_TRY(check("B", problem.b));
+  }
+  if (!options.beta.is_known_zero()) GEMM_TRY(check("C", options.c));
+  if (options.bias.given()) GEMM_TRY(check("bias", options.bias));
+  if (options.row_scale.given()) GEMM_TRY(check("row_scale", options.row_scale));
+  return options.column_scale.given() ? check("column_scale", options.column_scale) : Status{};
+}
+
+// Everything that does not depend on where the pointers point.
+constexpr Status validate(const Problem& problem) {
+  GEMM_TRY(validate_shapes(problem));
+  GEMM_TRY(validate_types(problem));
+  GEMM_TRY(validate_epilogue(problem));
+  GEMM_TRY(validate_tuning(problem.options));
+  return for_each_input(problem, [&](std::string_view label, const AnyView& view) {
+    GEMM_TRY(validate_geometry(label, view, view.type));
+    if (view.batches != 1 && view.batches != problem.d.batches)
+      return invalid(label, " has ", view.batches, " batches and D has ", problem.d.batches,
+                     ": an input needs as many as D, or one");
+    if (&view != &problem.a && &view != &problem.b && (view.conjugate || view.interleave != 1))
+      return unsupported(label, " cannot be a conjugated or interleaved view");
+    return Status{};
+  });
+}
+
+} // namespace gemm::detail

@@ -1,0 +1,46 @@
+// Multiplying with a built-in kernel, and asking which one.
+module;
+#include "core/library.hpp"
+
+#include <optional>
+export module gemm:matmul;
+
+export namespace gemm {
+
+using gemm::BuiltIn, gemm::Choice, gemm::Gpu;
+
+// Queues D = A B, with the epilogue of `options`, on the current GPU.
+inline Status matmul(const AnyView& a, const AnyView& b, const AnyMutableView& d, const Options& options = {}) {
+  return detail::matmul({a, b, d, options}, nullptr);
+}
+
+// The same, by one of candidates().
+inline Status matmul(const AnyView& a, const AnyView& b, const AnyMutableView& d, const Options& options,
+                     const Choice& choice) {
+  return detail::matmul({a, b, d, options}, &choice);
+}
+
+// What matmul would do on the current GPU, or on `gpu`. Pointers count only for their alignment, and may be null.
+inline Choice choose(const AnyView& a, const AnyView& b, const AnyMutableView& d, const Options& options = {},
+                     const std::optional<Gpu>& gpu = {}) {
+  return detail::choose({a, b, d, options}, gpu ? &*gpu : nullptr);
+}
+
+// Everything that matmul could do, with its choice first; empty if the call would fail.
+inline std::vector<Choice> candidates(const AnyView& a, const AnyView& b, const AnyMutableView& d,
+                                      const Options& options = {}, const std::optional<Gpu>& gpu = {}) {
+  return detail::candidates({a, b, d, options}, gpu ? &*gpu : nullptr);
+}
+
+// The scratch memory that matmul needs on the current GPU; 0 if the call would fail.
+inline std::size_t workspace_bytes(const AnyView& a, const AnyView& b, const AnyMutableView& d,
+                                   const Options& options = {}) {
+  return choose(a, b, d, options).workspace_bytes;
+}
+
+inline std::vector<BuiltIn> built_in_kernels() { return detail::built_in_kernels(); }
+
+// Describes the current GPU, or says why there is none.
+inline Status current_gpu(Gpu& gpu) { return detail::current_gpu(gpu); }
+
+} // namespace gemm

@@ -1,0 +1,98 @@
+// The product on the host: the definition that kernels are tested against.
+module;
+#include "core/addresses.hpp"
+#include "core/epilogue.hpp"
+
+#include <vector>
+export module gemm:reference;
+
+namespace gemm::detail {
+
+// One batch of a view, as a packed row-major array of Sum.
+template <class Sum> constexpr std::vector<Sum> widen(const AnyView& view, Index batch) {
+  std::vector<Sum> wide(static_cast<std::size_t>(view.rows * view.columns));
+  visit(Elements{}, view.type, [&]<class T>(T) {
+    const View<const T> typed = view.as<T>().batch(view.batches == 1 ? 0 : batch);
+    for (Index row = 0; row < view.rows; ++row)
+      for (Index column = 0; column < view.columns; ++column) {
+        Sum& element = wide[row * view.columns + column];
+        element = convert<Sum>(static_cast<std::conditional_t<IsPacked<T>, int, T>>(typed(row, column)));
+        if constexpr (IsComplex<Sum>) element = view.conjugate ? conj(element) : element;
+      }
+  });
+  return wide;
+}
+
+// Sums in Sum, then hands each to the kernels' own epilogue as a Value.
+template <class Sum, class Value> constexpr void multiply_on_host(const Problem& problem, const auto& functor) {
+  const BuiltInEpilogue epilogue(problem);
+  const Index n = problem.n();
+  const Index k = problem.reads_operands() ? problem.k() : 0;
+  for (int batch = 0; batch < problem.d.batches; ++batch) {
+    const auto a = k > 0 ? widen<Sum>(problem.a, batch) : std::vector<Sum>();
+    const auto b = k > 0 ? widen<Sum>(problem.b, batch) : std::vector<Sum>();
+    for (int row = 0; row < problem.d.rows; ++row) {
+      std::vector<Sum> sums(static_cast<std::size_t>(n));
+      for (Index i = 0; i < k; ++i) {
+        const Sum left = a[row * k + i];
+        const Sum* right = &b[i * n];
+        if (problem.options.popcount == Popcount::of_xor)
+          for (Index j = 0; j < n; ++j) sums[j] = sums[j] + Sum(left == right[j] ? 0 : 1);
+        else
+          for (Index j = 0; j < n; ++j) sums[j] = multiply_add(left, right[j], sums[j]);
+      }
+      for (int column = 0; column < problem.d.columns; ++column) {
+        const Position at{row, column, batch};
+        Value value[1] = {};
+        epilogue.evaluate<true>(
+            value, epilogue.factor<Value>(),
+            [&](Value(&out)[1], bool up) { out[0] = convert<Value>(sums[column + (up ? epilogue.up_offset : 0)]); },
+            [&](int) { return at; });
+        visit(OutputsOf<Value>{}, problem.d.type, [&]<class T>(T) {
+          problem.d.as<T>()(row, column, batch) = convert<T>(static_cast<Value>(functor(value[0], at)));
+        });
+      }
+    }
+  }
+}
+
+template <class Value> constexpr Status reference(const Problem& problem, const auto& functor) {
+  GEMM_TRY(validate(problem));
+  if (problem.d.empty()) return {};
+  if (!std::is_constant_evaluated()) GEMM_TRY(validate_addresses(problem, Memory::host));
+  if constexpr (IsComplex<Value>) multiply_on_host<c64, Value>(problem, functor);
+  else if (format(problem.a.type).accumulator == Type::s32) multiply_on_host<std::int32_t, Value>(problem, functor);
+  else multiply_on_host<double, Value>(problem, functor);
+  return {};
+}
+
+} // namespace gemm::detail
+
+export namespace gemm {
+
+// As matmul, on host memory. It sums in double precision, or exactly for integers.
+constexpr Status reference(const AnyView& a, const AnyView& b, const AnyMutableView& d, const Options& options = {}) {
+  const detail::Problem problem{a, b, d, options};
+  switch (d.type) {
+  case Type::s32: return detail::reference<std::int32_t>(problem, detail::Identity{});
+  case Type::f64: return detail::reference<double>(problem, detail::Identity{});
+  case Type::c32: return detail::reference<c32>(problem, detail::Identity{});
+  case Type::c64: return detail::reference<c64>(problem, detail::Identity{});
+  default: return detail::reference<float>(problem, detail::Identity{});
+  }
+}
+
+// With a user's own epilogue after the built-in one. D is a typed view or a HostMatrix.
+template <class Output, class Functor>
+constexpr Status reference(const AnyView& a, const AnyView& b, Output&& d, const Options& options,
+                           const Functor& epilogue) {
+  using Value = detail::ElementOf<detail::value_type([] {
+    if constexpr (requires { d.view(); }) return decltype(d.view())::type;
+    else return std::remove_cvref_t<Output>::type;
+  }())>;
+  if constexpr (detail::require_epilogue<Functor, Value>())
+    return detail::reference<Value>({a, b, d, options}, epilogue);
+  else return {};
+}
+
+} // namespace gemm

@@ -1,0 +1,33 @@
+// Running exactly the kernel that a Config states.
+module;
+#include "core/library.hpp"
+export module gemm:run;
+
+export namespace gemm {
+
+// The kernel must be compiled into the program: see gemm_add_kernels. `epilogue` runs after the built-in one.
+template <Config config, class Functor = detail::Identity>
+Status run(const AnyView& a, const AnyView& b, const AnyMutableView& d, const Options& options = {},
+           const Functor& epilogue = {}) {
+  if constexpr (!check(config).ok()) {
+    constexpr Check verdict = check(config);
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wc++26-extensions" // a computed message
+    static_assert(verdict.ok(), detail::text("invalid gemm::Config: ", verdict.message()));
+#pragma clang diagnostic pop
+  } else if constexpr (detail::require_epilogue<Functor, detail::ElementOf<detail::value_type(config.d.type)>>()) {
+    static constexpr Plan planned = plan(config);
+    using Unit = detail::Compile_this_Config_with_gemm_add_kernels_in_CMake<config, Functor>;
+    return detail::run(planned, Unit::code(), {a, b, d, options}, &epilogue);
+  }
+  return {};
+}
+
+// The scratch memory that run<config> needs on the current GPU; 0 if the call would fail.
+template <Config config>
+  requires Valid<config>
+std::size_t workspace_bytes(const AnyView& a, const AnyView& b, const AnyMutableView& d, const Options& options = {}) {
+  return detail::workspace_bytes(plan(config), {a, b, d, options});
+}
+
+} // namespace gemm

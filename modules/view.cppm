@@ -1,0 +1,12 @@
+// The arguments and the result of a call.
+module;
+#include "core/epilogue.hpp"
+#include "core/status.hpp"
+export module gemm:view;
+
+export namespace gemm {
+using gemm::Activation, gemm::Options, gemm::Popcount, gemm::Reduction, gemm::Scalar, gemm::Workspace;
+using gemm::AnyMutableView, gemm::AnyView, gemm::Order, gemm::View;
+using gemm::Code, gemm::Status;
+using gemm::Epilogue, gemm::Position;
+} // namespace gemm
