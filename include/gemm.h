@@ -1,0 +1,164 @@
+/* GPU matrix multiplication for C, for CUDA C++ and for any FFI. Link with libgemm.so (in CMake, gemm::c).
+ *
+ * Calls run on the current device, in the stream that they are given. They are thread-safe, do not synchronise
+ * and can be captured in a CUDA graph. docs/api.md has the details.
+ *
+ * Each struct starts with its own size, and later versions only add fields at the end, with 0 as their default.
+ * So an old program works with a new library, and a new one with an old library while it leaves those fields 0. */
+#ifndef GEMM_H
+#define GEMM_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct CUstream_st; /* a cudaStream_t points to one */
+
+typedef int32_t gemm_status;
+enum {
+  GEMM_OK = 0,
+  GEMM_INVALID_ARGUMENT = 1,
+  GEMM_UNSUPPORTED = 2,
+  GEMM_WORKSPACE_TOO_SMALL = 3,
+  GEMM_NO_GPU = 4,
+  GEMM_WRONG_ARCHITECTURE = 5,
+  GEMM_OUT_OF_MEMORY = 6,
+  GEMM_CUDA_ERROR = 7,
+  GEMM_INTERNAL_ERROR = 8 /* a fault in the library */
+};
+
+/* The values are those of cudaDataType, so CUDA_R_16F and its like can be passed as they are. */
+typedef int32_t gemm_type;
+enum {
+  GEMM_F32 = 0,
+  GEMM_F64 = 1,
+  GEMM_F16 = 2,
+  GEMM_S8 = 3,
+  GEMM_C32 = 4, /* two floats */
+  GEMM_C64 = 5, /* two doubles */
+  GEMM_U8 = 8,
+  GEMM_S32 = 10,
+  GEMM_BF16 = 14,
+  GEMM_S4 = 16, /* two to a byte, the first in the low bits */
+  GEMM_U4 = 18,
+  GEMM_E4M3 = 28,
+  GEMM_E5M2 = 29,
+  GEMM_B1 = 1000 /* eight to a byte, the first in the low bit; cudaDataType has no such type */
+};
+
+typedef int32_t gemm_order;
+enum { GEMM_ROW_MAJOR = 0, GEMM_COLUMN_MAJOR = 1 };
+
+/* The gated forms read B as gate columns followed by as many up columns, and write activation(gate) * up. */
+typedef int32_t gemm_activation;
+enum {
+  GEMM_ACTIVATION_NONE = 0,
+  GEMM_ACTIVATION_RELU = 1,
+  GEMM_ACTIVATION_GELU = 2,
+  GEMM_ACTIVATION_GELU_TANH = 3,
+  GEMM_ACTIVATION_SILU = 4,
+  GEMM_ACTIVATION_SWIGLU = 5,
+  GEMM_ACTIVATION_GEGLU = 6,
+  GEMM_ACTIVATION_GEGLU_TANH = 7
+};
+
+/* How the slices of K are summed. Each gives the same bits on every run. */
+typedef int32_t gemm_reduction;
+enum {
+  GEMM_REDUCTION_AUTOMATIC = 0,
+  GEMM_REDUCTION_PARALLEL = 1,
+  GEMM_REDUCTION_SERIAL = 2,
+  GEMM_REDUCTION_CLUSTER = 3,
+  GEMM_REDUCTION_STREAM_K = 4
+};
+
+/* What is counted when 1-bit operands are multiplied. */
+typedef int32_t gemm_popcount;
+enum { GEMM_POPCOUNT_OF_AND = 0, GEMM_POPCOUNT_OF_XOR = 1 };
+
+/* A matrix in device memory, or a batch of them. Distances are in elements. Start from gemm_make_view(). */
+typedef struct gemm_view {
+  uint32_t size; /* sizeof(gemm_view) */
+  gemm_type type;
+  gemm_order order;
+  int32_t conjugate; /* nonzero multiplies by the complex conjugate of A or B */
+  const void* data;  /* D's is written */
+  int64_t rows;
+  int64_t columns;
+  int64_t pitch;   /* from one row to the next, or one column if column-major: BLAS's leading dimension */
+  int64_t batches; /* 1 for a single matrix */
+  int64_t batch_stride;
+} gemm_view;
+
+/* D = activation(alpha * row_scale * column_scale * (A B) + beta * C + bias)
+ * Start from gemm_default_options(), in which all but size and alpha are 0 or NULL. */
+typedef struct gemm_options {
+  uint32_t size; /* sizeof(gemm_options) */
+  gemm_activation activation;
+  double alpha;
+  double alpha_imaginary;
+  double beta;
+  double beta_imaginary;
+  /* These replace alpha and beta, and are read when the product runs. Each points to a float in device memory,
+   * or to D's type if that is s32, f64 or complex. */
+  const void* device_alpha;
+  const void* device_beta;
+  const gemm_view* c;            /* D's type and extents; may be D itself; not read when beta is 0 */
+  const gemm_view* bias;         /* 1 x N for each column, or M x 1 for each row */
+  const gemm_view* row_scale;    /* f32: M x 1, or 1 x 1 for all of A */
+  const gemm_view* column_scale; /* f32: 1 x N, or 1 x 1 for all of B */
+  struct CUstream_st* stream;
+  void* workspace; /* aligned to 16 bytes; without one, scratch memory comes from a stream-ordered pool */
+  size_t workspace_bytes;
+  int32_t split_k; /* slices of K; 0 leaves it to the library */
+  gemm_reduction reduction;
+  int32_t batch_invariant; /* nonzero makes a row's bits independent of M and of the batch count */
+  int32_t max_sms;         /* 0 uses every SM */
+  gemm_popcount popcount;
+  int32_t tf32;              /* nonzero multiplies f32 operands as tf32 */
+  int32_t fast_accumulation; /* nonzero leaves fp8 sums in the tensor cores' short accumulator */
+  const char* kernel;        /* the name of the built-in kernel to use */
+} gemm_options;
+
+/* One matrix. `pitch` is at least `columns` if it is row-major, and at least `rows` if it is column-major. */
+static inline gemm_view gemm_make_view(gemm_type type, const void* data, int64_t rows, int64_t columns,
+                                       gemm_order order, int64_t pitch) {
+  const gemm_view view = {sizeof(gemm_view), type, order, 0, data, rows, columns, pitch, 1, 0};
+  return view;
+}
+
+static inline gemm_options gemm_default_options(void) {
+  gemm_options options;
+  memset(&options, 0, sizeof options);
+  options.size = sizeof options;
+  options.alpha = 1;
+  return options;
+}
+
+/* Queues D = A B, with the epilogue of `options`, which may be NULL. The structs are not kept after the call. */
+gemm_status gemm_matmul(const gemm_view* a, const gemm_view* b, const gemm_view* d, const gemm_options* options);
+
+/* The scratch memory that gemm_matmul needs for these arguments on the current device. */
+gemm_status gemm_workspace_bytes(const gemm_view* a, const gemm_view* b, const gemm_view* d,
+                                 const gemm_options* options, size_t* bytes);
+
+/* C = alpha op(A) op(B) + beta C on column-major matrices, as in BLAS. The arguments are those of cublasGemmEx,
+ * with a stream for the handle and without the last two.
+ * A transpose is 'N', 'T' or 'C' in either case, or CUBLAS_OP_N, CUBLAS_OP_T or CUBLAS_OP_C.
+ * alpha and beta point to a float in host memory, or to C's type if that is s32, f64 or complex. */
+gemm_status gemm_blas(struct CUstream_st* stream, int32_t transpose_a, int32_t transpose_b, int64_t m, int64_t n,
+                      int64_t k, const void* alpha, const void* a, gemm_type a_type, int64_t lda, const void* b,
+                      gemm_type b_type, int64_t ldb, const void* beta, void* c, gemm_type c_type, int64_t ldc);
+
+/* Why this thread's latest call failed, or "" if it did not. The text lasts until the thread's next call. */
+const char* gemm_last_error(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,207 @@
+// The C API: translates its structs, and turns each Status or exception into a code and a message.
+#include "../modules/core/library.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <exception>
+#include <new>
+#include <span>
+
+#pragma GCC visibility push(default)
+#include <gemm.h>
+#pragma GCC visibility pop
+
+namespace gemm::detail {
+namespace {
+
+// These enumerations cross the boundary by value.
+static_assert(GEMM_CUDA_ERROR == static_cast<int>(Code::cuda_error));
+static_assert(GEMM_COLUMN_MAJOR == static_cast<int>(Order::column_major));
+static_assert(GEMM_ACTIVATION_GEGLU_TANH == static_cast<int>(Activation::geglu_tanh));
+static_assert(GEMM_REDUCTION_STREAM_K == static_cast<int>(Reduction::stream_k));
+static_assert(GEMM_POPCOUNT_OF_XOR == static_cast<int>(Popcount::of_xor));
+
+// The sizes in version 1.0, which stay valid when the structs grow.
+constexpr std::size_t first_view_bytes = offsetof(gemm_view, batch_stride) + sizeof(gemm_view::batch_stride);
+constexpr std::size_t first_options_bytes = offsetof(gemm_options, kernel) + sizeof(gemm_options::kernel);
+constexpr std::size_t max_struct_bytes = 4096; // a larger size was never initialised
+
+thread_local std::array<char, 1024> last_error; // fixed, so that reporting a failure cannot itself fail
+
+gemm_status report(gemm_status code, std::string_view message) noexcept {
+  last_error[message.copy(last_error.data(), last_error.size() - 1)] = '\0';
+  return code;
+}
+
+gemm_status guarded(auto call) noexcept {
+  try {
+    const Status status = call();
+    return status.ok() ? report(GEMM_OK, "") : report(static_cast<gemm_status>(status.code()), status.message());
+  } catch (const std::bad_alloc&) {
+    return report(GEMM_OUT_OF_MEMORY, "the host is out of memory");
+  } catch (const std::exception& error) {
+    return report(GEMM_INTERNAL_ERROR, error.what());
+  } catch (...) {
+    return report(GEMM_INTERNAL_ERROR, "an unknown exception");
+  }
+}
+
+// Copies a caller's struct of any version over a zeroed one of this version.
+template <class Struct>
+Status read_struct(std::string_view label, const Struct* given, std::size_t first_bytes, Struct& out) {
+  if (given == nullptr) return invalid(label, " is NULL");
+  const std::size_t size = given->size;
+  if (size < first_bytes || size > max_struct_bytes)
+    return invalid("the size field of ", label, " is ", size, ": it must be the size of the struct, ", sizeof(Struct));
+  const std::span bytes(reinterpret_cast<const char*>(given), size);
+  const std::size_t known = std::min(size, sizeof(Struct));
+  if (std::ranges::any_of(bytes.subspan(known), [](char byte) { return byte != 0; }))
+    return unsupported(label, " sets a field past the ", known, " bytes that this library knows: use a newer library");
+  std::memcpy(&out, given, known);
+  return {};
+}
+
+constexpr Type element_type(gemm_type type) {
+  switch (type) {
+  case GEMM_F32: return Type::f32;
+  case GEMM_F64: return Type::f64;
+  case GEMM_F16: return Type::f16;
+  case GEMM_S8: return Type::s8;
+  case GEMM_C32: return Type::c32;
+  case GEMM_C64: return Type::c64;
+  case GEMM_U8: return Type::u8;
+  case GEMM_S32: return Type::s32;
+  case GEMM_BF16: return Type::bf16;
+  case GEMM_S4: return Type::s4;
+  case GEMM_U4: return Type::u4;
+  case GEMM_E4M3: return Type::e4m3;
+  case GEMM_E5M2: return Type::e5m2;
+  case GEMM_B1: return Type::b1;
+  default: return Type::automatic;
+  }
+}
+
+template <bool writable> Status read_view(std::string_view label, const gemm_view* given, BasicAnyView<writable>& out) {
+  gemm_view view{};
+  GEMM_TRY(read_struct(label, given, first_view_bytes, view));
+  const Type type = element_type(view.type);
+  if (type == Type::automatic) return invalid(label, "'s type is ", view.type, ", which is not a gemm_type");
+  out = {type, const_cast<void*>(view.data), view.rows, view.columns, static_cast<Order>(view.order), 0};
+  out.pitch = view.pitch;
+  out.batches = view.batches;
+  out.batch_stride = view.batch_stride;
+  out.conjugate = view.conjugate != 0 && is_complex(type);
+  return {};
+}
+
+Status read_optional_view(std::string_view label, const gemm_view* given, AnyView& out) {
+  return given == nullptr ? Status{} : read_view(label, given, out);
+}
+
+// Alpha or beta at an address, in the type that the epilogue computes in for `output`.
+Scalar scalar_at(const void* address, Type output, Memory memory) {
+  Scalar scalar = 0;
+  visit(TypeList<float, double, c32, c64, std::int32_t>{}, value_type(output), [&]<class Value>(Value value) {
+    if (memory == Memory::device) {
+      scalar = static_cast<const Value*>(address);
+    } else {
+      std::memcpy(&value, address, sizeof value); // a C99 complex number is less aligned than ours
+      scalar = value;
+    }
+  });
+  return scalar;
+}
+
+Status read_options(const gemm_options* given, Type output, Options& out) {
+  if (given == nullptr) return {};
+  gemm_options options{};
+  GEMM_TRY(read_struct("options", given, first_options_bytes, options));
+  const auto scalar = [&](const void* on_device, double real, double imaginary) {
+    return on_device != nullptr ? scalar_at(on_device, output, Memory::device) : Scalar(real, imaginary);
+  };
+  out = {.alpha = scalar(options.device_alpha, options.alpha, options.alpha_imaginary),
+         .beta = scalar(options.device_beta, options.beta, options.beta_imaginary),
+         .activation = static_cast<Activation>(options.activation),
+         .stream = options.stream,
+         .split_k = options.split_k,
+         .reduction = static_cast<Reduction>(options.reduction),
+         .workspace = {options.workspace, options.workspace_bytes},
+         .batch_invariant = options.batch_invariant != 0,
+         .max_sms = options.max_sms,
+         .popcount = static_cast<Popcount>(options.popcount),
+         .tf32 = options.tf32 != 0,
+         .fast_accumulation = options.fast_accumulation != 0,
+         .kernel = options.kernel != nullptr ? options.kernel : ""};
+  GEMM_TRY(read_optional_view("C", options.c, out.c));
+  GEMM_TRY(read_optional_view("bias", options.bias, out.bias));
+  GEMM_TRY(read_optional_view("row_scale", options.row_scale, out.row_scale));
+  return read_optional_view("column_scale", options.column_scale, out.column_scale);
+}
+
+Status read_problem(const gemm_view* a, const gemm_view* b, const gemm_view* d, const gemm_options* options,
+                    Problem& out) {
+  GEMM_TRY(read_view("A", a, out.a));
+  GEMM_TRY(read_view("B", b, out.b));
+  GEMM_TRY(read_view("D", d, out.d));
+  return read_options(options, out.d.type, out.options);
+}
+
+// Makes `view`, which has the extents of op(X), read the column-major X.
+Status apply_transpose(std::string_view label, std::int32_t transpose, gemm_view& view) {
+  const auto is = [&](int cublas_operation, char upper, char lower) {
+    return transpose == cublas_operation || transpose == upper || transpose == lower;
+  };
+  if (is(0, 'N', 'n')) return {};
+  if (!is(1, 'T', 't') && !is(2, 'C', 'c')) return invalid(label, " is ", transpose, ": it must be 'N', 'T' or 'C'");
+  view.order = GEMM_ROW_MAJOR;
+  view.conjugate = is(2, 'C', 'c') ? 1 : 0;
+  return {};
+}
+
+} // namespace
+} // namespace gemm::detail
+
+using namespace gemm;
+using namespace gemm::detail;
+
+gemm_status gemm_matmul(const gemm_view* a, const gemm_view* b, const gemm_view* d, const gemm_options* options) {
+  return guarded([&] {
+    Problem problem;
+    GEMM_TRY(read_problem(a, b, d, options, problem));
+    return matmul(problem, nullptr);
+  });
+}
+
+gemm_status gemm_workspace_bytes(const gemm_view* a, const gemm_view* b, const gemm_view* d,
+                                 const gemm_options* options, size_t* bytes) {
+  return guarded([&] {
+    if (bytes == nullptr) return invalid("bytes is NULL");
+    Problem problem;
+    GEMM_TRY(read_problem(a, b, d, options, problem));
+    const Choice choice = choose(problem, nullptr);
+    if (choice.status.ok()) *bytes = choice.workspace_bytes;
+    return choice.status;
+  });
+}
+
+gemm_status gemm_blas(CUstream_st* stream, int32_t transpose_a, int32_t transpose_b, int64_t m, int64_t n, int64_t k,
+                      const void* alpha, const void* a, gemm_type a_type, int64_t lda, const void* b, gemm_type b_type,
+                      int64_t ldb, const void* beta, void* c, gemm_type c_type, int64_t ldc) {
+  return guarded([&] {
+    if (alpha == nullptr || beta == nullptr) return invalid(alpha == nullptr ? "alpha" : "beta", " is NULL");
+    gemm_view a_view = gemm_make_view(a_type, a, m, k, GEMM_COLUMN_MAJOR, lda);
+    gemm_view b_view = gemm_make_view(b_type, b, k, n, GEMM_COLUMN_MAJOR, ldb);
+    const gemm_view c_view = gemm_make_view(c_type, c, m, n, GEMM_COLUMN_MAJOR, ldc);
+    GEMM_TRY(apply_transpose("transpose_a", transpose_a, a_view));
+    GEMM_TRY(apply_transpose("transpose_b", transpose_b, b_view));
+    Problem problem;
+    GEMM_TRY(read_problem(&a_view, &b_view, &c_view, nullptr, problem));
+    problem.options = {.alpha = scalar_at(alpha, problem.d.type, Memory::host),
+                       .beta = scalar_at(beta, problem.d.type, Memory::host),
+                       .c = problem.d,
+                       .stream = stream};
+    return matmul(problem, nullptr);
+  });
+}
+
+const char* gemm_last_error() { return last_error.data(); }
