@@ -68,20 +68,23 @@ inline Status validate_addresses(const Problem& problem, Memory memory) {
     if (view.memory != Memory::unknown && view.memory != memory)
       return invalid(label, memory == Memory::device ? " is in host memory: copy it to a DeviceMatrix"
                                                      : " is in device memory: copy it to a HostMatrix");
+    if (view.memory != Memory::unknown && address_of(view) == 0)
+      return invalid(label, " is a null pointer: its matrix holds no memory, and its status() says why");
     return validate_pointer(label, address_of(view), view.type);
   };
-  GEMM_TRY(locate("D", d));
-  for (const Scalar* scalar : {&options.alpha, &options.beta})
-    if (scalar->is_pointer())
-      GEMM_TRY(validate_pointer(scalar == &options.alpha ? "alpha" : "beta",
-                                std::bit_cast<std::uint64_t>(scalar->pointer), scalar->pointee));
-  return for_each_input(problem, [&](std::string_view label, const AnyView& view) {
+  const auto validate_input = [&](std::string_view label, const AnyView& view) {
     GEMM_TRY(locate(label, view));
     const bool is_c = &view == &options.c;
     if (may_overlap(view, d) && !(is_c && same_elements(view, d)))
       return invalid("D overlaps ", label, is_c ? " without being the same view" : "");
     return Status{};
-  });
+  };
+  GEMM_TRY(locate("D", d));
+  for (const Scalar* scalar : {&options.alpha, &options.beta})
+    if (scalar->is_pointer())
+      GEMM_TRY(validate_input(scalar == &options.alpha ? "alpha" : "beta",
+                              AnyView(scalar->pointee, std::bit_cast<const void*>(scalar->pointer), 1, 1)));
+  return for_each_input(problem, validate_input);
 }
 
 } // namespace gemm::detail

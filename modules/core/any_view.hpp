@@ -45,7 +45,9 @@ private:
   friend detail::ViewOperations<BasicAnyView>;
   constexpr void advance(std::int64_t count) {
     if (count == 0) return;
-    detail::visit(detail::Elements{}, type, [&]<class T>(T) { pointer = detail::AnyPointer(pointer.as<T>() + count); });
+    detail::visit(detail::Elements{}, type, [&]<class T>(T) {
+      if (pointer.as<T>() != nullptr) pointer = detail::AnyPointer(pointer.as<T>() + count);
+    });
   }
 };
 

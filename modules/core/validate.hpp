@@ -42,6 +42,7 @@ constexpr Status validate_shapes(const Problem& problem) {
   GEMM_TRY(validate_geometry("D", d, d.type));
   if (a.columns != b.rows)
     return invalid("A is ", extents(a), " and B is ", extents(b), ": A's columns must equal B's rows");
+  if (!is_known(options.activation)) return invalid("the activation is not one of gemm::Activation");
   if (d.rows != a.rows || d.columns * (problem.gated() ? 2 : 1) != b.columns)
     return invalid("D is ", extents(d), ", but A times B is ", a.rows, " x ", b.columns,
                    problem.gated() ? ", and a gated activation needs D half as wide" : "");
@@ -114,7 +115,6 @@ constexpr Status validate_epilogue(const Problem& problem) {
   };
   GEMM_TRY(validate_scale("row_scale", options.row_scale, a.rows, 1));
   GEMM_TRY(validate_scale("column_scale", options.column_scale, 1, b.columns));
-  if (!is_known(options.activation)) return invalid("the activation is not one of gemm::Activation");
   if (!real && options.activation > (value == Type::s32 ? Activation::relu : Activation::none))
     return unsupported("the activation ", options.activation, " cannot be used with ", d.type, " output");
   return {};

@@ -60,7 +60,8 @@ inline constexpr Index packed_pitch = INT64_MIN;
 
 constexpr Geometry make_geometry(Type type, Index rows, Index columns, Order order, Index pitch) {
   Geometry geometry{.rows = rows, .columns = columns, .order = order, .pitch = pitch};
-  if (pitch == packed_pitch) geometry.pitch = round_up(geometry.line_length(), max(1, 8 / bits(type)));
+  const Index length = min(geometry.line_length(), INT64_MAX - 8); // any size must survive until it is validated
+  if (pitch == packed_pitch) geometry.pitch = round_up(length, max(1, 8 / bits(type)));
   return geometry;
 }
 
@@ -164,7 +165,8 @@ template <Element T> struct View : detail::ViewOperations<View<T>> {
 
 private:
   friend detail::ViewOperations<View>;
-  constexpr void advance(std::int64_t count) { data += count; }
+  // A part of a null view stays null, so that validation still refuses it.
+  constexpr void advance(std::int64_t count) { data += data == nullptr ? 0 : count; }
 };
 
 } // namespace gemm
