@@ -48,7 +48,7 @@ inline constexpr int promotion_k = 128; // fp8 sums move into f32 registers afte
 constexpr bool is_k_major_a(Order order) { return order == Order::row_major; }
 constexpr bool is_k_major_b(Order order) { return order == Order::column_major; }
 constexpr int alignment_bytes(const Operand& operand) { return operand.alignment * bits(operand.type) / 8; }
-constexpr int k_bytes(const Config& config, int k) { return k * bits(config.a.type) / 8; }
+constexpr int k_bytes(const Config& config, int k) { return ceil_div(k * bits(config.a.type), 8); }
 constexpr int words(Type type) { return ceil_div(bits(type), 32); }
 constexpr int cluster_blocks(Cluster cluster) { return cluster.m * cluster.n; }
 
