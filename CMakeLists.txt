@@ -24,11 +24,7 @@ enable_language(CUDA)
 option(GEMM_DEVELOPER "Build the tests, the benchmark and the examples, with warnings as errors" ${PROJECT_IS_TOP_LEVEL})
 include(cmake/kernels.cmake)
 if(GEMM_DEVELOPER)
-  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-  set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wpedantic;-Werror>"
-                      "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
+  include(cmake/developer.cmake)
 endif()
 
 # libgemm.so: the built-in kernels, the launch path and the C API.
@@ -36,9 +32,10 @@ file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
 add_library(gemm_runtime SHARED ${runtime_sources})
 add_library(gemm::c ALIAS gemm_runtime)
 set_target_properties(gemm_runtime PROPERTIES OUTPUT_NAME gemm EXPORT_NAME c SOVERSION ${PROJECT_VERSION_MAJOR}
-                      CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden CXX_SCAN_FOR_MODULES OFF)
+                      CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden CXX_SCAN_FOR_MODULES OFF
+                      GEMM_ARCH ${GEMM_ARCH} EXPORT_PROPERTIES GEMM_ARCH)
 target_compile_features(gemm_runtime PRIVATE cxx_std_20)
-target_compile_definitions(gemm_runtime PRIVATE GEMM_ARCH=${GEMM_ARCH})
+target_compile_definitions(gemm_runtime PUBLIC GEMM_ARCH=${GEMM_ARCH})
 target_include_directories(gemm_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(gemm_runtime PRIVATE CUDA::cudart)
 target_link_options(gemm_runtime PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
@@ -52,8 +49,9 @@ add_library(gemm::gemm ALIAS gemm)
 set_target_properties(gemm PROPERTIES OUTPUT_NAME gemm_module POSITION_INDEPENDENT_CODE ON)
 target_sources(gemm PUBLIC FILE_SET CXX_MODULES BASE_DIRS modules FILES ${module_sources})
 target_compile_features(gemm PUBLIC cxx_std_20)
-target_compile_definitions(gemm PUBLIC GEMM_ARCH=${GEMM_ARCH})
 target_link_libraries(gemm PUBLIC gemm_runtime)
+
+include(cmake/install.cmake)
 
 if(GEMM_DEVELOPER)
   enable_testing()

@@ -1,15 +1,17 @@
+# The toolchain that ./dev installs. nvcc takes g++ as its host compiler, and Clang compiles the rest.
 name: gemm
 channels:
   - conda-forge
+  - nodefaults
 dependencies:
   - clangxx=22
   - clang-tools=22
   - gxx_linux-64=13
   - cmake=4
-  - ninja
-  - doctest
-  - cli11
-  - ccache
+  - ninja=1
+  - doctest=2
+  - cli11=2
+  - ccache=4
   - cuda-version=13.0
   - cuda-nvcc
   - cuda-cudart-dev
@@ -18,6 +20,6 @@ dependencies:
   - cuda-cuobjdump
   - cuda-nvdisasm
   - python=3.12
-  - ruff
-  - mypy
-  - shellcheck
+  - ruff=0.16
+  - mypy=1
+  - shellcheck=0.11

@@ -1,12 +1,26 @@
 # Compiling kernels, for this project and for its users.
 include_guard(GLOBAL)
 
-# Sets the nvcc flags for the kernel units of `target`.
-function(gemm_compile_kernels target)
-  if(GEMM_ARCH EQUAL 90)
+# gemm_add_kernels(<target> HEADER <file> CONFIGS <name>... [EPILOGUE <type>])
+# Compiles each named constexpr Config of the header into the target, so that gemm::run<name> links.
+macro(gemm_add_kernels target)
+  _gemm_write_units(${target} ${ARGN})
+  gemm_compile_kernels(${target})
+endmacro()
+
+# gemm_compile_kernels(<target>)
+# Sets the nvcc flags for the target's own .cu files. Both are macros because a function cannot enable a language.
+macro(gemm_compile_kernels target)
+  if(NOT CMAKE_CUDA_COMPILER_LOADED)
+    enable_language(CUDA)
+  endif()
+  _gemm_set_cuda_flags(${target})
+endmacro()
+
+function(_gemm_set_cuda_flags target)
+  get_target_property(architectures gemm::c GEMM_ARCH)
+  if(architectures EQUAL 90)
     set(architectures 90a-real) # wgmma exists on this one architecture, so PTX would serve nothing
-  else()
-    set(architectures ${GEMM_ARCH})
   endif()
   # One runtime for the program and the library, which launches the program's kernels.
   set_target_properties(${target} PROPERTIES CUDA_ARCHITECTURES ${architectures} CUDA_RUNTIME_LIBRARY Shared)
@@ -15,9 +29,7 @@ function(gemm_compile_kernels target)
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xptxas=--warn-on-spills;--compress-mode=size>")
 endfunction()
 
-# gemm_add_kernels(<target> HEADER <file> CONFIGS <name>... [EPILOGUE <type>])
-# Compiles each named constexpr Config of the header into the target, so that gemm::run<name> links.
-function(gemm_add_kernels target)
+function(_gemm_write_units target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "HEADER;EPILOGUE" "CONFIGS")
   if(NOT arg_HEADER OR NOT arg_CONFIGS OR arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "usage: gemm_add_kernels(<target> HEADER <file> CONFIGS <name>... [EPILOGUE <type>])")
@@ -31,5 +43,4 @@ function(gemm_add_kernels target)
          "#include <gemm/kernel.cuh>\n#include \"@arg_HEADER@\"\nGEMM_KERNEL(@arguments@);\n")
     target_sources(${target} PRIVATE ${unit})
   endforeach()
-  gemm_compile_kernels(${target})
 endfunction()

@@ -1,0 +1,10 @@
+# find_package(gemm): the targets gemm::gemm (the module) and gemm::c (the C API), and gemm_add_kernels.
+if(CMAKE_VERSION VERSION_LESS 3.28)
+  set(gemm_FOUND FALSE)
+  set(gemm_NOT_FOUND_MESSAGE "gemm needs CMake 3.28 or later; this is ${CMAKE_VERSION}.")
+  return()
+endif()
+include(CMakeFindDependencyMacro)
+find_dependency(CUDAToolkit 13.0)
+include(${CMAKE_CURRENT_LIST_DIR}/gemm-targets.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/kernels.cmake)
