@@ -1,0 +1,165 @@
+// The peer: cuBLASLt, with the algorithms that its heuristic proposes.
+module;
+#include "kernels.hpp"
+
+#include <cublasLt.h>
+
+#include <array>
+#include <format>
+#include <functional>
+#include <optional>
+#include <vector>
+export module bench.cublas;
+
+import bench.csv;
+import bench.device;
+import bench.shape;
+import bench.workload;
+
+namespace bench {
+
+export void require(cublasStatus_t status) {
+  if (status != CUBLAS_STATUS_SUCCESS) fail("cuBLAS: {}", cublasLtGetStatusString(status));
+}
+
+// Nothing for the types that cuBLASLt cannot multiply.
+std::optional<cudaDataType> data_type(Type type) {
+  switch (type) {
+  case Type::f16: return CUDA_R_16F;
+  case Type::bf16: return CUDA_R_16BF;
+  case Type::f32: return CUDA_R_32F;
+  case Type::f64: return CUDA_R_64F;
+  case Type::c32: return CUDA_C_32F;
+  case Type::c64: return CUDA_C_64F;
+  case Type::e4m3: return CUDA_R_8F_E4M3;
+  case Type::e5m2: return CUDA_R_8F_E5M2;
+  case Type::s8: return CUDA_R_8I;
+  case Type::s32: return CUDA_R_32I;
+  default: return {};
+  }
+}
+
+cublasComputeType_t compute_type(Type input, bool tf32) {
+  if (is_integer(input)) return CUBLAS_COMPUTE_32I;
+  if (input == Type::f64 || input == Type::c64) return CUBLAS_COMPUTE_64F;
+  return tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+}
+
+// cuBLAS writes a column-major D. A row-major one is its transpose: B's transpose times A's.
+Operands column_major(const Operands& operands) {
+  const auto& [a, b, d] = operands;
+  return d.by_rows() ? Operands{b.transposed(), a.transposed(), d.transposed()} : operands;
+}
+
+Owned<cublasLtMatrixLayout_t> describe(const Matrix& matrix) {
+  const Owned<cublasLtMatrixLayout_t> layout(cublasLtMatrixLayoutCreate, cublasLtMatrixLayoutDestroy,
+                                             data_type(matrix.type).value(), matrix.line_length(), matrix.lines(),
+                                             matrix.pitch());
+  const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, auto value) {
+    require(cublasLtMatrixLayoutSetAttribute(layout, attribute, &value, sizeof(value)));
+  };
+  if (matrix.batches > 1) {
+    set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(matrix.batches));
+    set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrix.batch_stride());
+  }
+  return layout;
+}
+
+Type scalar_type(Type output) { return gemm::bits(output) < 32 ? Type::f32 : output; }
+
+Owned<cublasLtMatmulDesc_t> describe(const Operands& operands, const Request& request) {
+  const Owned<cublasLtMatmulDesc_t> product(cublasLtMatmulDescCreate, cublasLtMatmulDescDestroy,
+                                            compute_type(operands.a.type, request.tf32),
+                                            data_type(scalar_type(operands.d.type)).value());
+  const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
+    require(cublasLtMatmulDescSetAttribute(product, attribute, &value, sizeof(value)));
+  };
+  set(CUBLASLT_MATMUL_DESC_TRANSA, operands.a.by_rows() ? CUBLAS_OP_T : CUBLAS_OP_N);
+  set(CUBLASLT_MATMUL_DESC_TRANSB, operands.b.by_rows() ? CUBLAS_OP_T : CUBLAS_OP_N);
+  if (request.scales != nullptr) {
+    set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, request.scales);
+    set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, request.scales + Workload::scale_stride);
+  }
+  if (request.mode == Mode::fast_accumulation) set(CUBLASLT_MATMUL_DESC_FAST_ACCUM, std::int8_t{1});
+  if (request.mode == Mode::bias_gelu) {
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_GELU_BIAS);
+    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, request.bias.data);
+  }
+  return product;
+}
+
+// A real number in each of the forms that alpha and beta take.
+struct Scalar {
+  std::int32_t integer;
+  std::array<float, 2> narrow;
+  std::array<double, 2> wide;
+
+  explicit Scalar(float value) : integer(static_cast<std::int32_t>(value)), narrow{value}, wide{value} {}
+
+  [[nodiscard]] const void* for_output(Type output) const {
+    if (output == Type::s32) return &integer;
+    if (output == Type::f64 || output == Type::c64) return wide.data();
+    return narrow.data();
+  }
+};
+
+bool can_express(const Operands& operands, const Request& request) {
+  if (request.mode == Mode::bias_gelu && !operands.d.by_rows()) return false; // its bias runs along D's lines
+  if (request.mode == Mode::swiglu && !can_apply_swiglu(operands.d)) return false;
+  return data_type(operands.a.type) && data_type(operands.b.type);
+}
+
+export class Cublas {
+public:
+  explicit Cublas(const Device& device) : stream_(device.stream) {}
+
+  // The heuristic's first `most` algorithms for operands like these, in its order; none if it refuses them.
+  [[nodiscard]] std::vector<Contender> contenders(const Operands& operands, const Request& request, void* workspace,
+                                                  int most) const {
+    if (!can_express(operands, request)) return {};
+    const bool gated = request.mode == Mode::swiglu;
+    const auto as_cublas_sees = [=](const Operands& set) {
+      return column_major({set.a, set.b, gated ? request.ungated : set.d});
+    };
+    const Operands seen = as_cublas_sees(operands);
+    Matrix unread_c = seen.d;
+    if (is_fp8(seen.d.type)) unread_c.type = Type::bf16; // C cannot be fp8
+    const auto product = describe(seen, request);
+    const std::array layouts{describe(seen.a), describe(seen.b), describe(unread_c), describe(seen.d)};
+
+    const Owned<cublasLtMatmulPreference_t> preference(cublasLtMatmulPreferenceCreate, cublasLtMatmulPreferenceDestroy);
+    const std::uint64_t room = workspace_bytes;
+    require(cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &room,
+                                                 sizeof(room)));
+    std::vector<cublasLtMatmulHeuristicResult_t> proposals(most);
+    int count = 0;
+    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+        handle_, product, layouts[0], layouts[1], layouts[2], layouts[3], preference, most, proposals.data(), &count);
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE) return {};
+    require(status);
+    proposals.resize(count);
+
+    std::vector<Contender> found;
+    for (const cublasLtMatmulHeuristicResult_t& proposal : proposals) {
+      const auto multiply = [=, this, alpha = Scalar(request.alpha), beta = Scalar(0)](const Operands& set) {
+        const auto [a, b, d] = as_cublas_sees(set);
+        return cublasLtMatmul(handle_, product, alpha.for_output(d.type), a.data, layouts[0], b.data, layouts[1],
+                              beta.for_output(d.type), is_fp8(d.type) ? nullptr : d.data, layouts[2], d.data,
+                              layouts[3], &proposal.algo, workspace, workspace_bytes, stream_);
+      };
+      // Some refusals come only with the call. It also loads the kernel before anything is timed.
+      if (multiply(operands) == CUBLAS_STATUS_NOT_SUPPORTED) continue;
+      found.emplace_back([=, this](const Operands& set) {
+        require(multiply(set));
+        if (gated) apply_swiglu(request.ungated, set.d, stream_);
+      });
+    }
+    return found;
+  }
+
+private:
+  Owned<cublasLtHandle_t> handle_{cublasLtCreate, cublasLtDestroy};
+  cudaStream_t stream_;
+};
+
+} // namespace bench

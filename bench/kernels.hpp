@@ -1,0 +1,77 @@
+// The benchmark's own GPU code. It shares no arithmetic with the library, so that it can judge the library's results.
+#pragma once
+
+#include <gemm/config.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+struct CUstream_st;
+
+namespace bench {
+
+// What a row asks for besides the plain product.
+enum class Mode { none, bias_gelu, swiglu, fast_accumulation, popcount_xor };
+
+// A batch of matrices in device memory, with no padding but that which fills a line's last byte.
+struct Matrix {
+  gemm::Type type = gemm::Type::f32;
+  gemm::Order order = gemm::Order::row_major;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t batches = 1;
+  void* data = nullptr;
+
+  [[nodiscard]] constexpr bool by_rows() const { return order == gemm::Order::row_major; }
+  [[nodiscard]] constexpr std::int64_t lines() const { return by_rows() ? rows : columns; }
+  [[nodiscard]] constexpr std::int64_t line_length() const { return by_rows() ? columns : rows; }
+  [[nodiscard]] constexpr std::int64_t pitch() const {
+    const std::int64_t spare = gemm::bits(type) < 8 ? 8 / gemm::bits(type) - 1 : 0;
+    return (line_length() + spare) & ~spare;
+  }
+  [[nodiscard]] constexpr std::int64_t batch_stride() const { return lines() * pitch(); }
+  [[nodiscard]] constexpr std::size_t bytes() const { return batches * batch_stride() * gemm::bits(type) / 8; }
+  [[nodiscard]] constexpr Matrix transposed() const {
+    return {type, by_rows() ? gemm::Order::column_major : gemm::Order::row_major, columns, rows, batches, data};
+  }
+};
+
+constexpr bool is_integer(gemm::Type type) {
+  using gemm::Type;
+  return type == Type::s8 || type == Type::u8 || type == Type::s32 || gemm::bits(type) < 8;
+}
+constexpr bool is_fp8(gemm::Type type) { return type == gemm::Type::e4m3 || type == gemm::Type::e5m2; }
+constexpr bool is_complex(gemm::Type type) { return type == gemm::Type::c32 || type == gemm::Type::c64; }
+
+// What D should hold: the mode's epilogue of `factor * sums`.
+struct Expectation {
+  Matrix sums{};
+  Matrix bias{};
+  Mode mode = Mode::none;
+  double factor = 1;
+  double typical = 1; // the size of a scaled sum
+};
+
+struct Comparison {
+  double error = 0; // the largest |result - expected| / (|expected| + typical); infinite for a NaN
+  unsigned long long wrong_elements = 0;
+  unsigned long long first_wrong = ~0ULL; // counted in memory order
+};
+
+// Normal values with this standard deviation. Integers get random bits.
+void fill_random(const Matrix& matrix, float deviation, std::uint64_t seed, CUstream_st* stream);
+
+// The product by its definition, in double precision, which is exact for the integer types.
+void multiply_plainly(const Matrix& a, const Matrix& b, const Matrix& sums, Mode mode, CUstream_st* stream);
+
+// Adds every element of `d` to a Comparison in device memory. An element is wrong if its error is over `limit`.
+void compare(const Matrix& d, const Expectation& expected, double limit, Comparison* out, CUstream_st* stream);
+
+// The elementwise kernel that follows cuBLASLt for SwiGLU: d = silu(left half of `wide`) * right half.
+bool can_apply_swiglu(const Matrix& d);
+void apply_swiglu(const Matrix& wide, const Matrix& d, CUstream_st* stream);
+
+// Holds the stream up while the GPU does next to nothing.
+void rest(double microseconds, CUstream_st* stream);
+
+} // namespace bench

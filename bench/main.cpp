@@ -1,0 +1,169 @@
+// gemm-bench: verifies gemm::matmul, times it beside cuBLASLt, and explains configs. This file is its flags.
+#include <CLI/CLI.hpp>
+
+#include <filesystem>
+#include <format>
+#include <iostream>
+
+import bench.commands;
+import bench.csv;
+import bench.shape;
+import bench.shapes_file;
+
+namespace {
+
+constexpr auto examples = R"(Examples:
+  gemm-bench --shapes bench/shapes.csv --csv results.csv
+  gemm-bench --shapes bench/shapes.csv --group decode --top 8
+  gemm-bench --shapes bench/shapes.csv --group medium --all-kernels --kernels-csv kernels.csv
+  gemm-bench --m 777 --n 4096 --k 14336 --input bf16 --all-kernels
+  gemm-bench --m 4096 --n 4096 --k 4096 --kernel f16-pingpong-128x192
+  gemm-bench --explain --tile 128x256x64 --cluster 2x1 --stages 4
+
+A shapes file is CSV with the columns group,name,input,output,layouts,m,n,k,batch
+and, if wanted, mode. Their values are those of the flags with the same names.
+
+The exit status is 1 if a row fails or a config is invalid, and 2 if the
+command cannot be carried out.)";
+
+struct Flags {
+  bench::Run run;
+  std::string shapes_path;
+  std::vector<std::string> groups;
+  std::vector<std::string> names;
+  bench::ShapeText problem;
+  bench::ConfigText config;
+  bool dry_run = false;
+  bool list = false;
+  bool explain = false;
+};
+
+void declare(CLI::App& app, Flags& flags) {
+  const auto heading = [&](const std::string& title) { app.option_defaults()->group(title); };
+  const auto with_default = [&](const std::string& name, auto& value, const std::string& help, const char* form) {
+    return app.add_option(name, value, help)->capture_default_str()->type_name(form);
+  };
+
+  heading("A file of problems");
+  auto* shapes = with_default("--shapes", flags.shapes_path, "The problems to measure", "FILE");
+  shapes->check(CLI::Validator(CLI::ExistingFile).description(""));
+  app.add_option("--group", flags.groups, "Only the rows of these groups")->needs(shapes)->type_name("NAME");
+  app.add_option("--name", flags.names, "Only the rows with these names")->needs(shapes)->type_name("NAME");
+
+  heading("One problem");
+  bench::ShapeText& problem = flags.problem;
+  problem.group = "flags";
+  problem.input = "f16";
+  problem.layouts = "TNT";
+  auto* m = with_default("--m", problem.m, "Rows of A and D", "N");
+  auto* n = with_default("--n", problem.n, "Columns of B and D; swiglu halves D's", "N")->needs(m);
+  auto* k = with_default("--k", problem.k, "Columns of A and rows of B", "N")->needs(m);
+  m->needs(n, k)->excludes(shapes);
+  with_default("--batch", problem.batch, "Products in the batch; 1 if not given", "N")->needs(m);
+  const std::array formats{
+      with_default("--input", problem.input,
+                   "f16, bf16, e4m3, e5m2, tf32, f32, f64, c32, c64, s8, u8, s4, u4, b1, or a pair such as s8xu8",
+                   "TYPE"),
+      with_default("--output", problem.output, "The input's type if not given; bf16 for fp8, s32 for integers", "TYPE"),
+      with_default("--layouts", problem.layouts, "T (row-major) or N (column-major) for A, B and D", "ABD"),
+      with_default("--mode,--epilogue", problem.mode,
+                   "none, bias_gelu, swiglu, fast_accumulation (fp8) or popcount_xor (b1)", "MODE")};
+  for (auto* format : formats) format->excludes(shapes);
+
+  heading("Measuring");
+  auto& settings = flags.run.settings;
+  auto* csv = with_default("--csv", flags.run.results_path, "Write a line for each problem", "OUT");
+  with_default("--rounds", settings.rounds, "Samples for each median", "N")->check(CLI::Range(1, 1000));
+  app.add_option("--top", settings.top, "Also time the best of cuBLASLt's first N algorithms")
+      ->check(CLI::Range(1, 64))
+      ->type_name("N");
+  auto* kernel = with_default("--kernel", settings.kernel, "Use, or explain, this built-in kernel", "NAME");
+  auto* all = app.add_flag("--all-kernels", settings.all_kernels, "Time the candidates, and say what the choice loses");
+  with_default("--max-candidates", settings.max_candidates, "Candidates for each problem, by estimate", "N")
+      ->check(CLI::Range(1, 100000))
+      ->needs(all);
+  auto* kernels_csv = with_default("--kernels-csv", flags.run.kernels_path, "Write a line for each candidate", "OUT");
+  kernels_csv->needs(all);
+  auto* host_cost = app.add_flag("--host-cost", flags.run.shows_host_cost,
+                                 "Time a call on the host; a run of a whole file does so too");
+
+  heading("Without a GPU");
+  auto* dry_run = app.add_flag("--dry-run", flags.dry_run, "Print each problem and the choice for an H100, as CSV");
+  dry_run->excludes(csv, kernels_csv, host_cost);
+  auto* list = app.add_flag("--list", flags.list, "List the built-in kernels");
+  auto* explain = app.add_flag("--explain", flags.explain, "Print a config's plan, or the rule that it breaks");
+  for (auto* alone : {list, explain}) alone->excludes(shapes, m, csv, all, host_cost, dry_run);
+  list->excludes(explain);
+
+  heading("A config, with --input, --output, --layouts and --mode; 0 is automatic");
+  bench::ConfigText& config = flags.config;
+  for (auto* field : {with_default("--arch", config.arch, "sm75, sm80, sm86, sm89 or sm90", "ARCH"),
+                      with_default("--alignments", config.alignments, "In elements", "AxBxD"),
+                      with_default("--accumulator", config.accumulator, "The type of the sums", "TYPE"),
+                      with_default("--math", config.math, "wgmma, mma, wmma or simt", "MATH"),
+                      with_default("--tile", config.tile, "A block's part of the product", "MxNxK"),
+                      with_default("--cluster", config.cluster, "Blocks that share their loads", "MxN"),
+                      with_default("--stages", config.stages, "Tiles of K in shared memory", "N"),
+                      with_default("--schedule", config.schedule, "cooperative or pingpong", "NAME"),
+                      with_default("--warp-tile", config.warp_tile, "A warp's part of the tile", "MxNxK"),
+                      with_default("--instruction", config.instruction, "For wmma", "MxNxK")})
+    field->needs(explain)->excludes(kernel);
+}
+
+// Before either is opened, so that a mistake in one path costs no file its contents.
+void check_outputs(const Flags& flags) {
+  namespace fs = std::filesystem;
+  std::vector<fs::path> taken;
+  if (!flags.shapes_path.empty()) taken.push_back(fs::weakly_canonical(fs::absolute(flags.shapes_path)));
+  for (const std::string& text : {flags.run.results_path, flags.run.kernels_path}) {
+    if (text.empty()) continue;
+    const fs::path path = fs::weakly_canonical(fs::absolute(text));
+    if (fs::is_directory(path)) bench::fail("cannot write to {}: it is a folder", text);
+    if (!fs::is_directory(path.parent_path())) bench::fail("cannot write to {}: its folder does not exist", text);
+    if (std::ranges::count(taken, path) > 0) bench::fail("cannot write to {}: another flag names that file", text);
+    taken.push_back(path);
+  }
+}
+
+bool carry_out(Flags& flags) {
+  bench::Run& run = flags.run;
+  if (flags.list) return bench::list_kernels();
+  if (!run.settings.kernel.empty()) {
+    const auto config = bench::built_in_config(run.settings.kernel);
+    if (flags.explain) return bench::explain(config);
+  }
+  if (flags.explain) return bench::explain(bench::parse_config(bench::parse_formats(flags.problem), flags.config));
+
+  if (!flags.shapes_path.empty()) {
+    run.shapes = bench::read_shapes(flags.shapes_path);
+    bench::select(run.shapes, "group", &bench::Shape::group, flags.groups);
+    bench::select(run.shapes, "name", &bench::Shape::name, flags.names);
+    if (flags.groups.empty() && flags.names.empty()) run.shows_host_cost = true;
+  } else if (!flags.problem.m.empty()) {
+    run.shapes = {bench::parse_shape(flags.problem)};
+    run.shows_configs = true;
+  } else if (!run.shows_host_cost || !run.results_path.empty() || run.settings.all_kernels) {
+    bench::fail("there is nothing to measure: give --shapes, or --m, --n and --k; --help has examples");
+  }
+  check_outputs(flags);
+  return flags.dry_run ? bench::dry_run(run) : bench::benchmark(run);
+}
+
+} // namespace
+
+int main(int argc, char** argv) try {
+  CLI::App app("Verifies gemm::matmul and times it beside cuBLASLt.", "gemm-bench");
+  app.footer(examples);
+  app.get_formatter()->enable_footer_formatting(false);
+  Flags flags;
+  declare(app, flags);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  return carry_out(flags) ? 0 : 1;
+} catch (const std::exception& error) {
+  std::cerr << "gemm-bench: " << error.what() << '\n';
+  return 2;
+}

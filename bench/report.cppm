@@ -1,0 +1,195 @@
+// Results as a table for people and as CSV.
+module;
+#include <algorithm>
+#include <cmath>
+#include <format>
+#include <iostream>
+#include <optional>
+#include <string>
+#include <vector>
+export module bench.report;
+
+import bench.csv;
+import bench.measure;
+import bench.shape;
+import gemm;
+
+namespace bench {
+
+using Figure = std::optional<double>;
+
+export template <class... Values> void say(std::format_string<Values...> line, Values&&... values) {
+  std::cout << std::format(line, std::forward<Values>(values)...) << '\n' << std::flush;
+}
+
+std::string fixed(Figure value, int decimals) { return value ? std::format("{:.{}f}", *value, decimals) : ""; }
+std::string rough(Figure value) { return value ? std::format("{:.1e}", *value) : ""; }
+std::string percent(Figure value) { return value ? std::format("{:.1f}%", 100 * *value) : ""; }
+std::string flag(bool value) { return value ? "1" : "0"; }
+
+Figure over_gemm(Figure value, const Result& row) { return value && row.gemm_us ? *value / *row.gemm_us : Figure{}; }
+Figure ratio(const Result& row) { return over_gemm(row.cublas_us, row); }
+Figure ratio_best(const Result& row) { return over_gemm(row.cublas_best_us, row); }
+Figure tflops(const Result& row) { return over_gemm(row.shape.operations() / 1e6, row); }
+Figure loss(const Result& row) { return row.gemm_us && row.best_us ? *row.gemm_us / *row.best_us - 1 : Figure{}; }
+
+std::string reduction_name(const gemm::Choice& choice) {
+  return std::string(choice.reduction == gemm::Reduction::automatic ? "none" : name(choice.reduction));
+}
+
+// The figures of the rows that are ok and have one.
+std::vector<double> figures(const std::vector<Result>& rows, Figure (*figure)(const Result&)) {
+  std::vector<double> values;
+  for (const Result& row : rows)
+    if (const Figure value = figure(row); value && row.fault.empty()) values.push_back(*value);
+  return values;
+}
+
+Figure mean(const std::vector<double>& values) {
+  double sum = 0;
+  for (const double value : values) sum += value;
+  return values.empty() ? Figure{} : sum / static_cast<double>(values.size());
+}
+
+Figure geometric_mean(std::vector<double> values) {
+  for (double& value : values) value = std::log(value);
+  const Figure logarithm = mean(values);
+  return logarithm ? std::exp(*logarithm) : Figure{};
+}
+
+export std::string choice_header() {
+  return std::format("{},kernel,cluster_m,cluster_n,swapped,split_k,reduction,estimated_us", shape_header);
+}
+
+export Cells to_cells(const Shape& shape, const gemm::Choice& choice) {
+  const gemm::Cluster cluster = gemm::plan(choice.config).cluster;
+  Cells cells = to_cells(shape);
+  cells.insert(cells.end(), {choice.kernel, std::to_string(cluster.m), std::to_string(cluster.n), flag(choice.swapped),
+                             std::to_string(choice.split_k), reduction_name(choice), fixed(choice.estimated_us, 3)});
+  return cells;
+}
+
+// The config as C++, under comments that say how it is run.
+export void print_choice(std::string_view label, const gemm::Choice& choice) {
+  say("\n// {}: {}", label, describe(choice));
+  if (!choice.why.empty()) say("// {}", choice.why);
+  if (choice.swapped) say("// Swapped: run<config>(b.transposed(), a.transposed(), d.transposed()).");
+  if (choice.repacks_a || choice.repacks_b)
+    say("// matmul first copies {} into the type, order and alignment below; run does not.", !choice.repacks_b ? "A"
+                                                                                             : choice.repacks_a
+                                                                                                 ? "A and B"
+                                                                                                 : "B");
+  if (choice.reduction != gemm::Reduction::automatic)
+    say("// Options: {{{}.reduction = gemm::Reduction::{}}}",
+        choice.reduction == gemm::Reduction::stream_k ? "" : std::format(".split_k = {}, ", choice.split_k),
+        name(choice.reduction));
+  say("inline constexpr auto config = {};", gemm::to_string(choice.config));
+}
+
+export class Report {
+public:
+  Report(const std::vector<Shape>& shapes, const Settings& settings, std::string card, const std::string& results_path,
+         const std::string& kernels_path)
+      : settings_(settings), card_(std::move(card)),
+        results_(results_path, "group,name,gemm_us,cublas_us,ratio,error,ok,cublas_best_us,ratio_best,kernel,cluster,"
+                               "swapped,split_k,reduction,tflops,card,best_kernel,best_us,loss,fault"),
+        kernels_(kernels_path, choice_header() + ",us,ok,cublas_us"), total_(shapes.size()) {
+    for (const Shape& shape : shapes) {
+      group_width_ = std::max(group_width_, shape.group.size());
+      name_width_ = std::max(name_width_, shape.name.size());
+    }
+    say("{}. A ratio is cuBLASLt's time over gemm's: above 1, gemm is faster.", card_);
+    print_line("", "group", "name", {"gemm_us", "cublas_us", "ratio", "top", "TFLOP/s", "error"}, "kernel");
+  }
+
+  void add(const Shape& shape, const Screened& candidate) {
+    Cells cells = to_cells(shape, candidate.choice);
+    cells.insert(cells.end(), {fixed(candidate.us, 3), flag(candidate.fault.empty()), fixed(candidate.cublas_us, 3)});
+    kernels_.write(cells);
+    if (!candidate.fault.empty()) say("FAILED {}, {}: {}", shape.name, describe(candidate.choice), candidate.fault);
+  }
+
+  void add(const Result& row) {
+    rows_.push_back(row);
+    const gemm::Choice& choice = row.choice;
+    const bool chose = !choice.kernel.empty();
+    const gemm::Cluster cluster = gemm::plan(choice.config).cluster;
+    const auto if_chosen = [&](const std::string& text) { return chose ? text : ""; };
+    results_.write({row.shape.group,
+                    row.shape.name,
+                    fixed(row.gemm_us, 3),
+                    fixed(row.cublas_us, 3),
+                    fixed(ratio(row), 4),
+                    rough(row.error),
+                    flag(row.fault.empty()),
+                    fixed(row.cublas_best_us, 3),
+                    fixed(ratio_best(row), 4),
+                    choice.kernel,
+                    if_chosen(std::format("{}x{}", cluster.m, cluster.n)),
+                    if_chosen(flag(choice.swapped)),
+                    if_chosen(std::to_string(choice.split_k)),
+                    if_chosen(reduction_name(choice)),
+                    fixed(tflops(row), 2),
+                    card_,
+                    row.best_us ? describe(row.best) : "",
+                    fixed(row.best_us, 3),
+                    fixed(loss(row), 4),
+                    row.fault});
+
+    std::string remarks = if_chosen(describe(choice));
+    if (loss(row) > 0) remarks += std::format("; loses {} to {}", percent(loss(row)), describe(row.best));
+    if (!row.fault.empty()) remarks += std::format("{}FAILED: {}", if_chosen("; "), row.fault);
+    print_line(std::format("{}/{}", rows_.size(), total_), row.shape.group, row.shape.name,
+               {fixed(row.gemm_us, 2), row.gemm_us && !row.cublas_us ? "refused" : fixed(row.cublas_us, 2),
+                fixed(ratio(row), 3), fixed(ratio_best(row), 3), fixed(tflops(row), 1), rough(row.error)},
+               remarks);
+  }
+
+  void print_groups() const {
+    const auto print = [&](const Cells& cells) {
+      say("{:<{}} {:>5} {:>8} {:>8}{}{}", cells[0], group_width_, cells[1], cells[2], cells[3],
+          settings_.top > 0 ? std::format(" {:>8}", cells[4]) : "",
+          settings_.all_kernels ? std::format(" {:>10}", cells[5]) : "");
+    };
+    say("");
+    print({"group", "ok", "geomean", "minimum", std::format("top {}", settings_.top), "mean loss"});
+    for (const Result& first : rows_) {
+      const auto same_group = [&](const Result& row) { return row.shape.group == first.shape.group; };
+      if (&*std::ranges::find_if(rows_, same_group) != &first) continue;
+      std::vector<Result> group;
+      std::ranges::copy_if(rows_, std::back_inserter(group), same_group);
+      const std::vector<double> ratios = figures(group, ratio);
+      print({first.shape.group, std::format("{}/{}", count_ok(group), group.size()), fixed(geometric_mean(ratios), 3),
+             fixed(ratios.empty() ? Figure{} : std::ranges::min(ratios), 3),
+             fixed(geometric_mean(figures(group, ratio_best)), 3), percent(mean(figures(group, loss)))});
+    }
+    if (const Figure lost = mean(figures(rows_, loss)))
+      say("The choice loses {} to the best candidate, on average.", percent(lost));
+    if (!all_ok()) say("{} of {} rows FAILED, and are not in the means.", total_ - count_ok(rows_), total_);
+  }
+
+  [[nodiscard]] bool all_ok() const { return count_ok(rows_) == total_; }
+
+private:
+  Settings settings_;
+  std::string card_;
+  CsvFile results_;
+  CsvFile kernels_;
+  std::size_t total_;
+  std::size_t group_width_ = 5;
+  std::size_t name_width_ = 4;
+  std::vector<Result> rows_;
+
+  static std::size_t count_ok(const std::vector<Result>& rows) {
+    return std::ranges::count(rows, std::string(), &Result::fault);
+  }
+
+  void print_line(std::string_view progress, std::string_view group, std::string_view name, const Cells& numbers,
+                  std::string_view remarks) const {
+    say("{:>5} {:<{}} {:<{}} {:>8} {:>9} {:>6}{} {:>7} {:>7}  {}", progress, group, group_width_, name, name_width_,
+        numbers[0], numbers[1], numbers[2], settings_.top > 0 ? std::format(" {:>6}", numbers[3]) : "", numbers[4],
+        numbers[5], remarks);
+  }
+};
+
+} // namespace bench

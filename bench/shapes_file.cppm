@@ -1,0 +1,131 @@
+// Reading a table of shapes, as a text editor or a spreadsheet saves it.
+module;
+#include <algorithm>
+#include <array>
+#include <format>
+#include <fstream>
+#include <iterator>
+#include <optional>
+#include <string>
+#include <vector>
+export module bench.shapes_file;
+
+import bench.csv;
+import bench.shape;
+
+namespace bench {
+
+struct Column {
+  std::string_view title;
+  std::string ShapeText::* text;
+};
+
+// Only the last may be left out.
+constexpr std::array<Column, 10> columns{{{"group", &ShapeText::group},
+                                          {"name", &ShapeText::name},
+                                          {"input", &ShapeText::input},
+                                          {"output", &ShapeText::output},
+                                          {"layouts", &ShapeText::layouts},
+                                          {"m", &ShapeText::m},
+                                          {"n", &ShapeText::n},
+                                          {"k", &ShapeText::k},
+                                          {"batch", &ShapeText::batch},
+                                          {"mode", &ShapeText::mode}}};
+
+struct Header {
+  char separator;
+  Cells titles;
+};
+
+const Column* find_column(std::string_view title) {
+  const auto* column = std::ranges::find(columns, title, &Column::title);
+  return column == columns.end() ? nullptr : column;
+}
+
+// Nothing for a line above the header, such as a title.
+std::optional<Header> parse_header(const std::string& line) {
+  for (const char separator : {',', ';', '\t', '|'}) {
+    const Cells titles = split(lower_case(line), separator).value_or(Cells{});
+    if (std::ranges::count_if(titles, find_column) < 3) continue;
+    for (const std::string& title : titles)
+      if (!title.empty() && find_column(title) == nullptr)
+        fail("there is a column '{}', but the columns are {}", title, shape_header);
+    for (const Column& column : columns) {
+      const auto count = std::ranges::count(titles, column.title);
+      if (count > 1) fail("the column '{}' appears {} times", column.title, count);
+      if (count == 0 && &column != &columns.back()) fail("the column '{}' is missing", column.title);
+    }
+    return Header{separator, titles};
+  }
+  return {};
+}
+
+// Nothing for an empty row.
+std::optional<Shape> parse_row(const std::string& line, const Header& header) {
+  std::optional<Cells> cells = split(line, header.separator);
+  if (!cells) fail("a quote is not closed on this line");
+  if (std::ranges::all_of(*cells, &std::string::empty)) return {};
+  cells->resize(std::max(cells->size(), header.titles.size()));
+  ShapeText text;
+  for (std::size_t index = 0; index < cells->size(); ++index) {
+    const std::string& cell = (*cells)[index];
+    const Column* column = index < header.titles.size() ? find_column(header.titles[index]) : nullptr;
+    if (column != nullptr) text.*column->text = cell;
+    else if (!cell.empty()) fail("cell {} is '{}', but the header has no column for it", index + 1, cell);
+  }
+  for (const Column& column : columns)
+    if ((text.*column.text).empty() && &column != &columns.back()) fail("{} is empty", column.title);
+  return parse_shape(text);
+}
+
+std::vector<std::string> read_lines(const std::string& path) {
+  constexpr std::size_t most_bytes = 1 << 20;
+  std::ifstream file(path, std::ios::binary);
+  if (!file) fail("cannot read {}", path);
+  std::string text(most_bytes + 1, '\0');
+  text.resize(file.read(text.data(), std::ssize(text)).gcount());
+  if (text.size() > most_bytes) fail("{} is over the limit of {} bytes", path, most_bytes);
+  if (text.find('\0') != std::string::npos) fail("{} is UTF-16 or a workbook: save it as CSV in UTF-8", path);
+  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+  std::vector<std::string> lines(1);
+  for (std::size_t at = text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0; at < text.size(); ++at) {
+    if (text[at] != '\r' && text[at] != '\n') lines.back() += text[at];
+    else if (text.compare(at, 2, "\r\n") != 0) lines.emplace_back();
+  }
+  return lines;
+}
+
+export std::vector<Shape> read_shapes(const std::string& path) {
+  std::vector<Shape> shapes;
+  std::optional<Header> header;
+  int line_number = 0;
+  for (const std::string& line : read_lines(path)) {
+    ++line_number;
+    try {
+      if (!header) header = parse_header(line);
+      else if (const std::optional<Shape> shape = parse_row(line, *header)) shapes.push_back(*shape);
+    } catch (const std::runtime_error& error) {
+      fail("{}, line {}: {}", path, line_number, error.what());
+    }
+  }
+  if (!header) fail("{} has no header line such as {}", path, shape_header);
+  if (shapes.empty()) fail("{} has no rows below its header", path);
+  return shapes;
+}
+
+// Keeps the shapes whose `field` is one of `wanted`, or all if nothing is wanted.
+export void select(std::vector<Shape>& shapes, std::string_view label, std::string Shape::* field,
+                   const std::vector<std::string>& wanted) {
+  const auto matches = [&](const Shape& shape, const std::string& text) {
+    return lower_case(shape.*field) == lower_case(text);
+  };
+  for (const std::string& text : wanted)
+    if (std::ranges::none_of(shapes, [&](const Shape& shape) { return matches(shape, text); }))
+      fail("no row has the {} '{}'; --dry-run lists the rows", label, text);
+  if (wanted.empty()) return;
+  std::erase_if(shapes, [&](const Shape& shape) {
+    return std::ranges::none_of(wanted, [&](const std::string& text) { return matches(shape, text); });
+  });
+}
+
+} // namespace bench

@@ -1,0 +1,79 @@
+// Checking every element of a result against sums that the library had no part in.
+module;
+#include "kernels.hpp"
+
+#include <cuda_runtime_api.h>
+
+#include <cmath>
+#include <format>
+#include <functional>
+#include <string>
+#include <vector>
+export module bench.verify;
+
+import bench.cublas;
+import bench.device;
+import bench.shape;
+import bench.workload;
+
+namespace bench {
+
+// Half a unit in the last place, relative to the result.
+double rounding_limit(const Workload& workload) {
+  switch (workload.shape.output) {
+  case Type::f16: return 0x1p-11;
+  case Type::bf16: return 0x1p-8;
+  case Type::e4m3: return 0x1p-4;
+  case Type::e5m2: return 0x1p-3;
+  case Type::s8: return 0.5 / workload.expected.typical;
+  default: return 0; // far below the summing limit
+  }
+}
+
+// What rounding can do to a sum of K random products, relative to a typical sum. One product that is left out
+// changes it by 1 / sqrt(K), which is more than this for all but the short accumulators of fp8.
+double summing_limit(const Shape& shape) {
+  const auto k = static_cast<double>(shape.k);
+  if (shape.output == Type::s32) return 0;
+  if (shape.a == Type::f64 || shape.a == Type::c64) return 0x1p-47 * std::sqrt(k);
+  if (shape.a == Type::tf32) return 0x1p-8 + 0x1p-18 * std::sqrt(k);
+  if (shape.mode == Mode::fast_accumulation) return 0x1p-7 + 0x1p-16 * k;
+  return (is_fp8(shape.a) ? 0x1p-7 : 0) + 0x1p-18 * std::sqrt(k);
+}
+
+export double error_limit(const Workload& workload) { return rounding_limit(workload) + summing_limit(workload.shape); }
+
+// Fills in the unrounded, unscaled sums of the first set of operands.
+export void compute_expected_sums(const Workload& workload, const Cublas& cublas, const Device& device) {
+  const Operands operands{workload.sets.front().a, workload.sets.front().b, workload.expected.sums};
+  const std::vector<Contender> peer = cublas.contenders(operands, {}, workload.cublas_workspace, 1);
+  if (peer.empty()) multiply_plainly(operands.a, operands.b, operands.d, workload.shape.mode, device.stream);
+  else peer.front()(operands);
+  device.finish();
+}
+
+export struct Verdict {
+  double error = 0;
+  std::string fault{}; // empty if the result is right
+};
+
+export Verdict verify(const Contender& contender, const Workload& workload, const Device& device, double limit) {
+  const Matrix& d = workload.sets.front().d;
+  Comparison found;
+  require(cudaMemcpyAsync(workload.comparison, &found, sizeof(found), cudaMemcpyHostToDevice, device.stream));
+  require(cudaMemsetAsync(d.data, 0xff, d.bytes(), device.stream)); // a NaN in every floating-point format
+  contender(workload.sets.front());
+  compare(d, workload.expected, limit, workload.comparison, device.stream);
+  require(cudaMemcpyAsync(&found, workload.comparison, sizeof(found), cudaMemcpyDeviceToHost, device.stream));
+  device.finish();
+  if (found.wrong_elements == 0) return {found.error};
+  const auto first = static_cast<std::int64_t>(found.first_wrong);
+  const std::int64_t line = first / d.pitch() % d.lines();
+  const std::int64_t along = first % d.pitch();
+  return {found.error, std::format("{} elements are wrong, the first in row {}, column {}, batch {}: error {:.2g}, "
+                                   "limit {:.2g}",
+                                   found.wrong_elements, d.by_rows() ? line : along, d.by_rows() ? along : line,
+                                   first / d.batch_stride(), found.error, limit)};
+}
+
+} // namespace bench

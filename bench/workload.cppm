@@ -1,0 +1,166 @@
+// A shape's operands in device memory, and the library's calls on them.
+module;
+#include "kernels.hpp"
+
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+#include <optional>
+#include <vector>
+export module bench.workload;
+
+import bench.device;
+import bench.shape;
+import gemm;
+
+export namespace bench {
+
+struct Operands {
+  Matrix a;
+  Matrix b;
+  Matrix d;
+};
+
+// Queues one product of these operands.
+using Contender = std::function<void(const Operands&)>;
+
+// What both contenders are asked to do with their operands.
+struct Request {
+  Mode mode = Mode::none;
+  bool tf32 = false;
+  float alpha = 1;
+  float* scales = nullptr; // for fp8: A's, then B's, in device memory
+  Matrix bias{};
+  Matrix ungated{}; // where cuBLASLt's result waits for the SwiGLU kernel
+};
+
+template <class View> View view_of(const Matrix& matrix) {
+  return View(matrix.type, matrix.data, matrix.rows, matrix.columns, matrix.order, matrix.pitch())
+      .batched(matrix.batches, matrix.batch_stride());
+}
+
+struct Workload {
+  Shape shape;
+  Request request;
+  Expectation expected;
+  std::vector<Operands> sets; // used in turn, so that no launch finds its operands in the L2
+  void* gemm_workspace;
+  void* cublas_workspace;
+  Comparison* comparison;
+
+  // Only places the operands. The scales keep results near 1, where activations bend and no format overflows.
+  Workload(const Shape& problem, Arena& arena, std::size_t l2_bytes)
+      : shape(problem), gemm_workspace(arena.take(workspace_bytes)), cublas_workspace(arena.take(workspace_bytes)),
+        comparison(static_cast<Comparison*>(arena.take(sizeof(Comparison)))) {
+    const auto place = [&](Type type, Order order, std::int64_t rows, std::int64_t columns, std::int64_t batches) {
+      Matrix matrix{type == Type::tf32 ? Type::f32 : type, order, rows, columns, batches};
+      matrix.data = arena.take(matrix.bytes());
+      return matrix;
+    };
+    const auto [a_order, b_order, d_order] = shape.orders;
+    const bool gated = shape.mode == Mode::swiglu;
+    const std::size_t start = arena.used_bytes();
+    while (sets.size() < fewest_sets ||
+           (arena.used_bytes() - start < l2_multiple * l2_bytes && sets.size() < most_sets))
+      sets.push_back({place(shape.a, a_order, shape.m, shape.k, shape.batch),
+                      place(shape.b, b_order, shape.k, shape.n, shape.batch),
+                      place(shape.output, d_order, shape.m, gated ? shape.n / 2 : shape.n, shape.batch)});
+
+    request = {.mode = shape.mode, .tf32 = shape.a == Type::tf32};
+    const float typical = shape.output == Type::s8 ? 32 : 1;
+    // Random bits have a variance of 4^bits / 12.
+    if (!is_integer(shape.a)) request.alpha = typical;
+    else if (shape.output != Type::s32) request.alpha = typical * std::ldexp(12 / root_k(), -2 * gemm::bits(shape.a));
+    if (is_fp8(shape.a)) request.scales = static_cast<float*>(arena.take(2 * scale_stride * sizeof(float)));
+    if (shape.mode == Mode::bias_gelu)
+      request.bias = place(gemm::bits(shape.output) < 16 ? Type::bf16 : shape.output, Order::row_major, 1, shape.n, 1);
+    if (gated) request.ungated = place(shape.output, d_order, shape.m, shape.n, shape.batch);
+
+    const Type sum = is_integer(shape.a) ? Type::s32 : gemm::bits(shape.a) > 32 ? shape.a : Type::f32;
+    expected = {.sums = place(sum, d_order, shape.m, shape.n, shape.batch),
+                .bias = request.bias,
+                .mode = shape.mode,
+                .factor = request.alpha * (is_fp8(shape.a) ? 1 / root_k() : 1),
+                .typical = typical};
+  }
+
+  void fill(const Device& device) const {
+    std::uint64_t seed = 0;
+    for (const Operands& set : sets) {
+      fill_random(set.a, 1, ++seed, device.stream);
+      fill_random(set.b, is_fp8(shape.a) ? 1 : 1 / root_k(), ++seed, device.stream);
+    }
+    fill_random(request.bias, 1, ++seed, device.stream);
+    std::array<float, 2 * scale_stride> scales{0.5};
+    scales[scale_stride] = 2 / root_k();
+    if (request.scales != nullptr)
+      require(cudaMemcpyAsync(request.scales, scales.data(), sizeof(scales), cudaMemcpyHostToDevice, device.stream));
+    device.finish();
+  }
+
+  [[nodiscard]] gemm::Options options(std::string_view kernel) const {
+    gemm::Options options{.alpha = request.alpha, .tf32 = request.tf32, .kernel = kernel};
+    if (is_fp8(shape.a)) {
+      options.row_scale = gemm::AnyView(Type::f32, request.scales, 1, 1);
+      options.column_scale = gemm::AnyView(Type::f32, request.scales ? request.scales + scale_stride : nullptr, 1, 1);
+    }
+    if (shape.mode == Mode::bias_gelu) {
+      options.bias = view_of<gemm::AnyView>(request.bias);
+      options.activation = gemm::Activation::gelu_tanh; // cuBLASLt's form
+    }
+    if (shape.mode == Mode::swiglu) options.activation = gemm::Activation::swiglu;
+    options.fast_accumulation = shape.mode == Mode::fast_accumulation;
+    options.popcount = shape.mode == Mode::popcount_xor ? gemm::Popcount::of_xor : gemm::Popcount::of_and;
+    return options;
+  }
+
+  static constexpr int scale_stride = 4; // cuBLASLt wants each scale aligned to 16 bytes
+
+private:
+  static constexpr std::size_t l2_multiple = 8;
+  static constexpr std::size_t fewest_sets = 2;
+  static constexpr std::size_t most_sets = 256;
+
+  [[nodiscard]] float root_k() const { return std::sqrt(static_cast<float>(shape.k)); }
+};
+
+// Calls gemm::matmul, choose or candidates with views of the operands.
+template <class Function> auto with_views(const Operands& operands, Function function) {
+  return function(view_of<gemm::AnyView>(operands.a), view_of<gemm::AnyView>(operands.b),
+                  view_of<gemm::AnyMutableView>(operands.d));
+}
+
+// The first `most` ways to run a shape within the workspace, the library's choice first. Throws if there is none.
+std::vector<gemm::Choice> ways_to_run(const Shape& shape, std::string_view kernel, std::size_t most,
+                                      const std::optional<gemm::Gpu>& gpu = {}) {
+  Arena nowhere;
+  const Workload workload(shape, nowhere, 0);
+  const gemm::Options options = workload.options(kernel);
+  return with_views(workload.sets.front(), [&](const auto&... views) {
+    std::vector ways{gemm::choose(views..., options, gpu)};
+    require(ways.front().status);
+    if (most == 1) return ways;
+    const std::vector<gemm::Choice> all = gemm::candidates(views..., options, gpu);
+    for (std::size_t index = 1; index < all.size() && ways.size() < most; ++index)
+      if (all[index].workspace_bytes <= workspace_bytes) ways.push_back(all[index]);
+    return ways;
+  });
+}
+
+// gemm::matmul, left to choose unless `forced` is given.
+Contender gemm_contender(const Workload& workload, const Device& device, std::string_view kernel,
+                         const gemm::Choice* forced = nullptr) {
+  gemm::Options options = workload.options(kernel);
+  options.stream = device.stream;
+  options.workspace = {workload.gemm_workspace, workspace_bytes};
+  return [=](const Operands& operands) {
+    require(with_views(operands, [&](const auto&... views) {
+      return forced != nullptr ? gemm::matmul(views..., options, *forced) : gemm::matmul(views..., options);
+    }));
+  };
+}
+
+} // namespace bench
