@@ -17,6 +17,7 @@ dependencies:
   - cuda-cudart-dev
   - cuda-nvtx-dev
   - libcublas-dev
+  - libcurand-dev # Clang's CUDA mode includes one of its headers, and clang-tidy uses that mode
   - cuda-cuobjdump
   - cuda-nvdisasm
   - python=3.12

@@ -8,7 +8,10 @@ install(DIRECTORY include kernels DESTINATION ${sources_folder} PATTERN units EX
 install(DIRECTORY modules/core DESTINATION ${sources_folder}/modules)
 install(FILES include/gemm.h TYPE INCLUDE)
 
-set_target_properties(gemm_runtime PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON) # for the CUDA runtime
+# The library finds the CUDA runtime where it was built, or in CUDA's usual place. It is linked with that search path,
+# because CMake pads one that it must rewrite with an empty entry, which means the current folder.
+set_target_properties(gemm_runtime PROPERTIES INSTALL_RPATH "${CUDAToolkit_LIBRARY_DIR};/usr/local/cuda/lib64"
+                      BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS gemm_runtime EXPORT gemm INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${sources_folder}/include)
 install(TARGETS gemm EXPORT gemm FILE_SET CXX_MODULES DESTINATION ${sources_folder}/modules)
 

@@ -1,0 +1,3 @@
+#include "kernels.hpp"
+#include <gemm/kernel.cuh>
+GEMM_KERNEL(small, Negate);
