@@ -3,6 +3,8 @@
 
 #include "activation.hpp"
 
+#include <utility>
+
 namespace gemm {
 
 // The element of D that an epilogue is called for.
@@ -62,6 +64,7 @@ struct BuiltInEpilogue {
   int gate_terms = 0; // how many of the terms apply before gating
   Activation activation = Activation::none;
   int up_offset = 0; // from a gate column to its up column; 0 if not gated
+  bool transposed = false;
 
   constexpr BuiltInEpilogue() = default;
 
@@ -77,6 +80,12 @@ struct BuiltInEpilogue {
     add(options.bias, Term::Use::bias);
     gate_terms = term_count;
     if (!beta.is_known_zero()) add(options.c, Term::Use::residual);
+  }
+
+  // For a kernel that computes the transpose of D.
+  constexpr void transpose() {
+    transposed = !transposed;
+    for (Term& term : terms) std::swap(term.row_stride, term.column_stride);
   }
 
   // Whether the result is just factor() times the sum.
@@ -149,8 +158,8 @@ private:
       if (weight == Value(0)) continue;
       Value operands[count] = {};
       visit(OutputsOf<Value>{}, term.type, [&]<class T>(T) {
-        const T* data =
-            term.data.as<T>() + where(0).batch * term.batch_stride + Index{column_offset} * term.column_stride;
+        const T* data = term.data.as<T>() + where(0).batch * term.batch_stride +
+                        Index{column_offset} * (transposed ? term.row_stride : term.column_stride);
 #pragma unroll
         for (int i = 0; i < count; ++i)
           operands[i] =

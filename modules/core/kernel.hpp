@@ -10,6 +10,8 @@ namespace gemm::detail {
 struct KernelCode {
   const void* multiply = nullptr;
   const void* reduce = nullptr; // sums parallel slices, or none at all, and applies the epilogue
+  bool flexible = false;        // see Variants
+  bool has_functor = false;
 };
 
 // A kernel unit defines code(). The name is what the linker prints when no unit does.

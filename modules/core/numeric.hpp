@@ -128,6 +128,11 @@ template <class Value> constexpr Value multiply_add(Value a, Value b, Value c) {
   }
 }
 
+template <class Value> constexpr Value add(Value a, Value b) {
+  if constexpr (std::integral<Value>) return multiply_add(a, Value{1}, b);
+  else return a + b;
+}
+
 // Rounds to nearest, ties to even, and saturates; NaN gives 0.
 constexpr std::int8_t saturate_to_s8(float value) {
   constexpr float shifter = 0x1.8p23F; // adding it leaves no fraction bits

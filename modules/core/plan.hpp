@@ -75,13 +75,6 @@ constexpr Tile warp_grid(const Config& plan) {
           ceil_div(plan.tile.k, plan.warp_tile.k)};
 }
 
-// The columns of a piece: the 16 rows of results that a warp finishes at a time. A piece fits a staging
-// buffer, and the registers that the accumulators leave.
-constexpr int piece_columns(const Plan& plan) {
-  const int spare_registers = plan.registers - plan.accumulator_registers;
-  return min(32 / words(plan.accumulator), spare_registers >= 96 ? 32 : spare_registers >= 64 ? 16 : 8);
-}
-
 constexpr void fill_in(int& field, int value) {
   if (field == 0) field = value;
 }
@@ -195,6 +188,8 @@ constexpr void plan_lockstep(Plan& plan) {
   // Warps that split K meet behind the staging buffers.
   const int sums_bytes = grid.k > 1 ? plan.tile.m * plan.tile.n * 4 * accumulator_words : 0;
   shared.total_bytes = max(plan.stages * shared.stage_bytes, shared.staging_bytes + sums_bytes);
+  const int by_shared_memory = (limits(plan.arch).shared_bytes + 1024) / (shared.total_bytes + 1024);
+  plan.blocks_per_sm = max(1, min(by_shared_memory, registers_per_sm / 256 / plan.threads));
 }
 
 // For a Config whose numbers are in range, which check() sees to.

@@ -1,0 +1,89 @@
+// What all device code shares: a kernel's compile-time description, and the sums that a warp holds.
+#pragma once
+
+#include "../modules/core/kernel.hpp"
+#include "../modules/core/params.hpp"
+
+#define GEMM_DEVICE __device__ __forceinline__
+
+namespace gemm::detail {
+
+// Kernels take this type, because nvcc cannot pass a struct to a __global__ template.
+template <Config config, class UserFunctor, bool is_flexible> struct Policy {
+  static constexpr Plan plan = make_plan(config);
+  static constexpr bool flexible = is_flexible;
+  static constexpr Variants variants{plan, flexible};
+  using Functor = UserFunctor;
+  using Partial = ElementOf<plan.accumulator>;
+  using Sum = std::conditional_t<plan.accumulator == Type::f16, float, Partial>; // once the mainloop is over
+
+  // A flexible kernel writes any type and order; for the others these fold to constants.
+  static constexpr Type fixed_output = flexible ? Type::automatic : plan.d.type;
+  static GEMM_DEVICE bool row_major(const Output& d) {
+    if constexpr (flexible) return d.row_major;
+    else return plan.d.order == Order::row_major;
+  }
+};
+
+// A warp's sums, in the tensor cores' layout: `blocks` blocks of 16 rows, `row_step` rows apart. Of each
+// 16 x 8, a lane holds two neighbours in row lane / 4, then the two that lie 8 rows below.
+template <class Value, int block_count, int column_count, int block_row_step> struct Sums {
+  static constexpr int blocks = block_count;
+  static constexpr int columns = column_count;
+  static constexpr int row_step = block_row_step;
+  Value values[blocks][columns / 2];
+};
+
+GEMM_DEVICE int lane() { return static_cast<int>(threadIdx.x % 32); }
+GEMM_DEVICE int row_of_value(int index) { return lane() / 4 + index / 2 % 2 * 8; }
+GEMM_DEVICE int column_of_value(int index) { return index / 4 * 8 + lane() % 4 * 2 + index % 2; }
+
+// The shuffle tells the compiler that all lanes agree, so it keeps what follows in uniform registers.
+GEMM_DEVICE int warp() { return __shfl_sync(~0U, static_cast<int>(threadIdx.x / 32), 0); }
+
+GEMM_DEVICE char* shared_memory() {
+  extern __shared__ __align__(1024) char dynamic_shared[];
+  return dynamic_shared;
+}
+
+// Values that move in one instruction, where they fit in 16 bytes.
+template <class T, int count> struct alignas(min(sizeof(T) * count, 16U)) Vector {
+  T values[count];
+};
+
+template <class To, class From> GEMM_DEVICE To reinterpret(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+template <int value> using Constant = std::integral_constant<int, value>;
+
+// Calls `body(Constant<index>)`. Registers cannot be indexed at run time, so this is how a rolled loop reaches them.
+template <int count, int first = 0, class Body> GEMM_DEVICE void dispatch(int index, Body&& body) {
+  if constexpr (count == 1) {
+    body(Constant<first>{});
+    asm volatile("// case %0" ::"n"(first)); // keeps the cases from being merged into one indexed access
+  } else if (index < first + count / 2) {
+    dispatch<count / 2, first>(index, body);
+  } else {
+    dispatch<count - count / 2, first + count / 2>(index, body);
+  }
+}
+
+// Calls `body` with a zero of the type that the epilogue computes in.
+template <class Sum, Type fixed_output, class Body> GEMM_DEVICE void with_value_type(Type output, Body&& body) {
+  if constexpr (fixed_output != Type::automatic) body(ElementOf<value_type(fixed_output)>{});
+  else if constexpr (!std::same_as<Sum, std::int32_t>) body(Sum{});
+  else if (output == Type::s32) body(std::int32_t{});
+  else body(float{});
+}
+
+// Calls `body` with a zero of D's element type.
+template <class Value, Type fixed_output, class Body> GEMM_DEVICE void with_output_type(Type output, Body&& body) {
+  if constexpr (fixed_output != Type::automatic) body(ElementOf<fixed_output>{});
+  else visit(OutputsOf<Value>{}, output, body);
+}
+
+} // namespace gemm::detail

@@ -1,0 +1,113 @@
+// The Hopper kernel. Blocks are persistent. In each, one warpgroup loads and two multiply: either half a tile
+// each (cooperative), or every other tile (pingpong).
+#pragma once
+
+#include "../partials.cuh"
+#include "../results.cuh"
+#include "packed_results.cuh"
+#include "producer.cuh"
+
+namespace gemm::detail {
+
+// Sums a tile's slices through the cluster's shared memory. The blocks share out the warps' rows; true for the
+// warp that ends up with the total of its own.
+template <class P>
+GEMM_DEVICE bool sum_in_cluster(const Params& params, int slice, WarpPlace place, HopperSums<P>& sums) {
+  const auto grid = [&](char* ring) {
+    return PartialGrid<typename P::Partial>(ring, P::plan.tile.n / 8, place.row, 0);
+  };
+  ptx::sync_threads(1, 32 * Ring<P>::warps_on_tile); // the sums overwrite stages that other warps were reading
+  grid(shared_memory()).save(sums);
+  ptx::sync_cluster();
+  if (place.warp % params.work.slices != slice) return false;
+  sums = {};
+#pragma unroll(sizeof sums <= 64 ? 4 : sizeof sums <= 128 ? 2 : 1)
+  for (int other = 0; other < params.work.slices.value; ++other)
+    grid(ptx::in_block(shared_memory(), other * params.worker_blocks.value + place.rank)).add_to(sums);
+  return true;
+}
+
+template <class P, class Meanwhile>
+GEMM_DEVICE void multiply_tile(const Params& params, const BlockPlace& block, Ring<P>& ring, int first_row, int k_tiles,
+                               HopperSums<P>& sums, Meanwhile&& meanwhile) {
+  if (k_tiles == 0) {
+    sums = {};
+    return meanwhile(true);
+  }
+  dispatch<P::variants.count>(params.variant, [&](auto index) {
+    WgmmaLoop<P, P::variants.list[index]> loop(
+        ring, first_row, lane() < params.worker_blocks.value ? block.first_cluster_rank + lane() : -1);
+    if constexpr (promotes(P::plan)) loop.run_promoting(sums, k_tiles, meanwhile);
+    else loop.run(sums, k_tiles, meanwhile);
+  });
+}
+
+template <class P> GEMM_DEVICE void consume(const Params& params, const typename P::Functor& functor, int warp_index) {
+  using Packed = PackedResults<P>;
+  constexpr bool pingpong = Ring<P>::pingpong;
+  const int consumer = warp_index / 4;
+  const int first_row = pingpong ? 0 : consumer * (P::plan.tile.m / 2);
+  const BlockPlace block(params);
+  const WarpPlace place{first_row + warp_index % 4 * 16, 0, warp_index % Ring<P>::warps_on_tile, block.rank};
+  Ring<P> ring;
+  Staging<P> staging(warp_index);
+  Packed packed(params, staging);
+  ptx::wait_for_previous_kernel();
+  const float factor = Packed::exists && params.d.packed ? params.epilogue.factor<float>() : 0;
+
+  for (int step = 0; const Work work = params.work.at(block.worker, step); ++step) {
+    if (pingpong && step % 2 != consumer) {
+      ring.skip(work.k_tiles());
+      continue;
+    }
+    if (pingpong && step > 0) Ring<P>::turn(consumer).wait((step - 1) / 2 % 2);
+    HopperSums<P> sums;
+    multiply_tile<P>(params, block, ring, first_row, work.k_tiles(), sums, [&](bool is_last) {
+      if (pingpong && is_last && lane() == 0) Ring<P>::turn(1 - consumer).arrive();
+      if constexpr (Packed::can_wait) packed.store(is_last);
+    });
+    packed.forget();
+
+    Position at = block.origin(params, P::plan.tile.m, work.tile);
+    at.row += place.row;
+    if (params.work.reduction == Reduction::cluster && !sum_in_cluster<P>(params, work.slice, place, sums)) continue;
+    if (!exchange_partials<P>(params, work, place, at, sums)) continue;
+    if (Packed::exists && params.d.packed) {
+      packed.take(sums, at, factor);
+      if constexpr (!Packed::can_wait) packed.store(true);
+    } else {
+      write_results<P>(params, functor, staging, sums, at, params.tile_columns);
+      packed.forget();
+    }
+  }
+  if constexpr (Packed::can_wait) packed.store(true);
+  staging.finish();
+  // Other blocks may still signal this one's barriers, or read its sums.
+  if (params.worker_blocks.value > 1 || params.work.reduction == Reduction::cluster) ptx::sync_cluster_relaxed();
+}
+
+template <class P>
+__global__ void __launch_bounds__(P::plan.threads, P::plan.blocks_per_sm)
+    hopper_kernel(const __grid_constant__ Params params, const __grid_constant__ typename P::Functor functor) {
+  constexpr bool tma = P::plan.loader == Loader::tma;
+  const int warp_index = warp();
+  if (warp_index == 0) Ring<P>::init(params.worker_blocks.value);
+  if (warp_index == 1 && ptx::elect()) {
+    if (tma) ptx::prefetch_map(params.a_map);
+    if (tma) ptx::prefetch_map(params.b_map);
+    if (params.d.by_tma) ptx::prefetch_map(params.d_map);
+  }
+  __syncthreads();
+  if (params.worker_blocks.value > 1) ptx::sync_cluster_relaxed(); // every block's barriers exist
+
+  if (warp_index < 4) {
+    ptx::shrink_registers<P::plan.producer_registers>();
+    if constexpr (tma) produce_by_tma<P>(params, warp_index);
+    else produce_by_cp_async<P>(params);
+  } else {
+    ptx::grow_registers<P::plan.registers>();
+    consume<P>(params, functor, warp_index - 4);
+  }
+}
+
+} // namespace gemm::detail

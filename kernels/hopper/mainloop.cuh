@@ -1,0 +1,107 @@
+// A consumer warpgroup's loop over K.
+#pragma once
+
+#include "../ptx/wgmma.cuh"
+#include "ring.cuh"
+
+namespace gemm::detail {
+
+template <class P> using HopperSums = Sums<typename P::Sum, P::plan.warp_tile.m / 16, P::plan.tile.n, 64>;
+
+template <class P, Variant variant> class WgmmaLoop {
+  static constexpr int n = P::plan.tile.n;
+  static constexpr int blocks = HopperSums<P>::blocks;
+  static constexpr int step_k = P::plan.instruction.k;
+  static constexpr int steps = P::plan.tile.k / step_k;
+  static constexpr Type accumulator = P::plan.accumulator;
+  using Registers = std::uint32_t[n / (accumulator == Type::f16 ? 4 : 2)];
+
+public:
+  // `first_row` is the warpgroup's in the tile. Lane i tells block i of the worker when a stage is free.
+  GEMM_DEVICE WgmmaLoop(Ring<P>& ring, int first_row, int rank_to_tell)
+      : ring_(ring), first_row_(first_row), rank_to_tell_(rank_to_tell) {}
+
+  // For one k-tile or more. `meanwhile(is_last)` runs after each is issued, while the tensor cores are busy.
+  template <class Meanwhile> GEMM_DEVICE void run(HopperSums<P>& sums, int k_tiles, Meanwhile&& meanwhile) {
+    Registers registers[blocks];
+    ptx::Mbarrier previous = ring_.empty();
+#pragma unroll 1
+    for (int k_tile = 0; k_tile < k_tiles; ++k_tile, ring_.advance()) {
+      wait_for_stage();
+      ptx::wgmma_fence();
+#pragma unroll
+      for (int i = 0; i < steps * blocks; ++i)
+        issue(registers[i % blocks], i % blocks, i / blocks, i >= blocks || k_tile > 0);
+      ptx::wgmma_commit();
+      ptx::wgmma_wait<1>(); // one group stays in flight; the stage before it has been read
+      if (k_tile > 0) release(previous);
+      previous = ring_.empty();
+      meanwhile(k_tile == k_tiles - 1);
+    }
+    ptx::wgmma_wait<0>();
+    release(previous);
+#pragma unroll
+    for (int block = 0; block < blocks; ++block) {
+      ptx::pin(registers[block]);
+      ptx::unpack<accumulator>(sums.values[block], registers[block]);
+    }
+  }
+
+  // fp8 sums keep only about 14 bits in the tensor cores, so short runs of K are added up in f32 registers.
+  template <class Meanwhile> GEMM_DEVICE void run_promoting(HopperSums<P>& sums, int k_tiles, Meanwhile&& meanwhile) {
+    constexpr int steps_in_run = promotion_k / step_k;
+    sums = {};
+#pragma unroll 1
+    for (int k_tile = 0; k_tile < k_tiles; ++k_tile, ring_.advance()) {
+      wait_for_stage();
+#pragma unroll
+      for (int run = 0; run < ceil_div(steps, steps_in_run) * blocks; ++run) {
+        const int first = run / blocks * steps_in_run;
+        Registers registers;
+        ptx::wgmma_fence();
+#pragma unroll
+        for (int step = first; step < min(first + steps_in_run, steps); ++step)
+          issue(registers, run % blocks, step, step > first);
+        ptx::wgmma_commit();
+        const bool ends_stage = run == ceil_div(steps, steps_in_run) * blocks - 1;
+        if (ends_stage) meanwhile(k_tile == k_tiles - 1);
+        ptx::wgmma_wait<0>();
+        if (ends_stage) release(ring_.empty());
+        ptx::pin(registers);
+#pragma unroll
+        for (int i = 0; i < n / 2; ++i) sums.values[run % blocks][i] += reinterpret<float>(registers[i]);
+      }
+    }
+  }
+
+private:
+  Ring<P>& ring_;
+  int first_row_;
+  int rank_to_tell_;
+
+  GEMM_DEVICE void wait_for_stage() const {
+    ring_.wait_until_full();
+    if constexpr (P::plan.loader == Loader::cp_async) ptx::fence_async_proxy();
+  }
+
+  GEMM_DEVICE void release(ptx::Mbarrier empty) const {
+    if (rank_to_tell_ >= 0) empty.arrive_in_block(rank_to_tell_);
+  }
+
+  GEMM_DEVICE void issue(Registers& registers, int block, int step, bool accumulate) const {
+    constexpr TileLayout a = tile_layout(P::plan, Side::a, variant.a_k_major);
+    constexpr TileLayout b = tile_layout(P::plan, Side::b, variant.b_k_major);
+    // Only a descriptor's low word changes. In a cluster, the address has the block's rank in its high bits.
+    const std::uint32_t stage = ptx::shared_address(ring_.stage()) / 16 % (1 << 14);
+    const auto describe = [&](std::uint64_t descriptor, unsigned offset) {
+      return descriptor >> 32 << 32 | (static_cast<std::uint32_t>(descriptor) + stage + offset);
+    };
+    constexpr int next_64_rows = a.element_offset(64, 0) / 16;
+    ptx::wgmma<ptx::WgmmaName<n, accumulator, variant>, ptx::WgmmaFlags<accumulator, variant>>(
+        registers,
+        describe(a.descriptor(), (first_row_ / 64 + block) * next_64_rows + a.element_offset(0, step * step_k) / 16),
+        describe(b.descriptor(), (P::plan.shared.a_bytes + b.element_offset(0, step * step_k)) / 16), accumulate);
+  }
+};
+
+} // namespace gemm::detail

@@ -1,0 +1,147 @@
+// The one argument struct that every multiplying kernel takes.
+#pragma once
+
+#include "epilogue.hpp"
+#include "tile_layout.hpp"
+#include "work.hpp"
+
+namespace gemm::detail {
+
+// What a mainloop is specialised for. A built-in kernel holds one mainloop for each variant and branches once for
+// a tile, so that the far larger epilogue is compiled once for all types and orders.
+struct Variant {
+  Type a = Type::automatic;
+  Type b = Type::automatic;
+  bool a_k_major = true;
+  bool b_k_major = true;
+  bool of_xor = false;
+  constexpr bool operator==(const Variant&) const = default;
+};
+
+constexpr Variant variant_of(const Config& config, Popcount popcount) {
+  return {config.a.type, config.b.type, is_k_major_a(config.a.order), is_k_major_b(config.b.order),
+          popcount == Popcount::of_xor};
+}
+
+struct Variants {
+  Variant list[8] = {};
+  int count = 0;
+
+  // A flexible kernel serves every order and related type that its instructions can.
+  constexpr Variants(const Plan& plan, bool flexible) {
+    const Type input = plan.a.type;
+    const Type partner = format(input).partner;
+    if (input == Type::b1) {
+      add(variant_of(plan, Popcount::of_xor));
+      if (plan.arch >= Arch::sm80) add(variant_of(plan, Popcount::of_and));
+    } else if (!flexible) {
+      add(variant_of(plan, Popcount::of_and));
+    } else if (partner != input) {
+      for (const Type a : {input, partner})
+        for (const Type b : {input, partner}) add({a, b});
+    } else {
+      const int orders = reads_either_order(plan.math, input) ? 4 : 1;
+      for (const Type type : {input, Type::bf16}) {
+        for (int order = 0; order < orders; ++order) add({type, type, order / 2 == 0, order % 2 == 0});
+        if (input != Type::f16 || !has_instruction(plan.arch, plan.math, Type::bf16)) break;
+      }
+    }
+  }
+
+  [[nodiscard]] constexpr int find(const Variant& wanted) const {
+    for (int index = 0; index < count; ++index)
+      if (list[index] == wanted) return index;
+    return -1;
+  }
+
+private:
+  constexpr void add(const Variant& variant) { list[count++] = variant; }
+};
+
+// Whether a kernel can load gate and up columns into the two halves of its tile, and multiply them itself.
+constexpr bool can_gate(const Plan& plan) {
+  return plan.loader == Loader::tma && plan.tile.n % 64 == 0 && plan.registers - plan.accumulator_registers >= 64;
+}
+
+struct alignas(128) TensorMap {
+  std::uint64_t opaque[16] = {};
+};
+
+struct Input {
+  const char* data = nullptr;
+  Index pitch_bytes = 0;
+  Index batch_stride_bytes = 0;
+  int extent = 0; // M or N
+  bool k_major = true;
+  bool conjugate = false;
+  int box_lines = 0; // TMA: a block sends its share of a tile's lines in boxes of this many
+  int boxes = 1;
+  std::uint64_t cache_policy = 0; // TMA: how L2 treats it
+  int receivers = 0;              // TMA: the multicast mask, as the first block that needs a tile sees it
+  int prefetching_extent = 0;     // TMA: a tile is prefetched by the blocks that start within this of D's edge
+
+  [[nodiscard]] constexpr bool prefetches(int other_coordinate) const { return other_coordinate < prefetching_extent; }
+};
+
+struct Output {
+  char* data = nullptr;
+  Index pitch_bytes = 0;
+  Index batch_stride_bytes = 0;
+  int rows = 0;
+  int columns = 0;
+  int batches = 0;
+  Type type = Type::automatic;
+  int element_bytes = 0;
+  bool row_major = true;
+  bool by_tma = false;
+  bool packed = false; // takes the short path for 16-bit results that are only scaled
+
+  [[nodiscard]] constexpr Position nearest(Position at) const {
+    return {min(at.row, rows - 1), min(at.column, columns - 1), at.batch};
+  }
+
+  // The order and the size are arguments, because most kernels know them at compile time.
+  [[nodiscard]] constexpr char* address(Position at, bool by_rows, Index size) const {
+    return data + at.batch * batch_stride_bytes + (by_rows ? at.row : at.column) * pitch_bytes +
+           (by_rows ? at.column : at.row) * size;
+  }
+};
+
+inline constexpr int reduce_threads = 128;
+
+inline constexpr int flags_per_slot = 16; // one for each warp of a block
+
+// Partial sums in the workspace.
+struct Partials {
+  void* slots = nullptr;
+  // A slot is ready when its flag holds this launch's token, and its reader clears the flag. So the workspace
+  // needs no clearing, which would cost a second launch; junk matches a token with a chance of 2^-64.
+  std::uint64_t* flags = nullptr;
+  std::uint64_t token = 0;
+  void* data = nullptr; // for the reducing kernel: `slices` whole batches of M x N, in blocks
+  int slices = 0;
+  Index batch_elements = 0;
+  int block_columns = 0;
+};
+
+struct Params {
+  TensorMap a_map;
+  TensorMap b_map;
+  TensorMap d_map;
+  Input a;
+  Input b;
+  Output d;
+  int k = 0;
+  int variant = 0;
+  Divisor cluster_m;     // blocks along M that share B
+  int cluster_n = 1;     // and along N that share A
+  Divisor worker_blocks; // their product
+  int tile_columns = 0;  // of D: half of the tile's when it holds gate and up columns
+  int prefetch_k_tiles = 0;
+  TileOrder order;
+  WorkList work;
+  Partials partials;
+  BuiltInEpilogue epilogue;
+};
+
+} // namespace gemm::detail
