@@ -144,7 +144,7 @@ bool measure_shapes(const Run& run, Device& device) {
     report.add(result);
     if (!device.recover()) fail("a kernel faulted in {}, and the GPU takes no more work from this process", shape.name);
     if (run.shows_configs && result.gemm_us) print_choice("The choice", result.choice);
-    if (run.shows_configs && result.best_us < result.gemm_us && result.best_us)
+    if (run.shows_configs && result.best_us && result.best_us < result.gemm_us)
       print_choice("The fastest", result.best);
   }
   if (!run.shows_configs) report.print_groups();

@@ -122,10 +122,12 @@ public:
       return column_major({set.a, set.b, gated ? request.ungated : set.d});
     };
     const Operands seen = as_cublas_sees(operands);
-    Matrix unread_c = seen.d;
-    if (is_fp8(seen.d.type)) unread_c.type = Type::bf16; // C cannot be fp8
+    Matrix wide_c = seen.d; // C is never read, but it must be described, and cannot be fp8
+    wide_c.type = Type::bf16;
+    const auto d_layout = describe(seen.d);
     const auto product = describe(seen, request);
-    const std::array layouts{describe(seen.a), describe(seen.b), describe(unread_c), describe(seen.d)};
+    const std::array layouts{describe(seen.a), describe(seen.b), is_fp8(seen.d.type) ? describe(wide_c) : d_layout,
+                             d_layout};
 
     const Owned<cublasLtMatmulPreference_t> preference(cublasLtMatmulPreferenceCreate, cublasLtMatmulPreferenceDestroy);
     const std::uint64_t room = workspace_bytes;

@@ -26,6 +26,15 @@ and, if wanted, mode. Their values are those of the flags with the same names.
 The exit status is 1 if a row fails or a config is invalid, and 2 if the
 command cannot be carried out.)";
 
+// Leaves out which flags need or exclude each other: that drowns the help, and an error says it when it matters.
+struct BriefHelp : CLI::Formatter {
+  std::string make_option_opts(const CLI::Option* option) const override {
+    const std::string form = option->get_type_name();
+    const std::string preset = option->get_default_str();
+    return std::format(" {}{}", form.substr(0, form.find(':')), preset.empty() ? "" : " [" + preset + "]");
+  }
+};
+
 struct Flags {
   bench::Run run;
   std::string shapes_path;
@@ -46,7 +55,7 @@ void declare(CLI::App& app, Flags& flags) {
 
   heading("A file of problems");
   auto* shapes = with_default("--shapes", flags.shapes_path, "The problems to measure", "FILE");
-  shapes->check(CLI::Validator(CLI::ExistingFile).description(""));
+  shapes->check(CLI::ExistingFile);
   app.add_option("--group", flags.groups, "Only the rows of these groups")->needs(shapes)->type_name("NAME");
   app.add_option("--name", flags.names, "Only the rows with these names")->needs(shapes)->type_name("NAME");
 
@@ -154,7 +163,9 @@ bool carry_out(Flags& flags) {
 int main(int argc, char** argv) try {
   CLI::App app("Verifies gemm::matmul and times it beside cuBLASLt.", "gemm-bench");
   app.footer(examples);
+  app.formatter(std::make_shared<BriefHelp>());
   app.get_formatter()->enable_footer_formatting(false);
+  app.get_formatter()->column_width(36);
   Flags flags;
   declare(app, flags);
   try {

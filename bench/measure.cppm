@@ -90,8 +90,8 @@ std::vector<Entrant> enter_cublas(const Workload& workload, const Cublas& cublas
   std::vector<Entrant> entrants;
   for (const Contender& contender :
        cublas.contenders(workload.sets.front(), workload.request, workload.cublas_workspace, std::max(top, 1))) {
-    // Only a check that it was asked for the same thing: it may round partial sums, which the library may not.
-    const Verdict verdict = verify(contender, workload, device, 10 * error_limit(workload));
+    // This shows only that it was asked for the same thing. Its accuracy is its own affair.
+    const Verdict verdict = verify(contender, workload, device, 0.5);
     if (entrants.empty() && !verdict.fault.empty()) fail("cuBLASLt's own result: {}", verdict.fault);
     if (!verdict.fault.empty()) continue;
     const double expected_us = entrants.empty() ? probe_us(contender, workload, device) : entrants.front().us;

@@ -5,6 +5,7 @@ module;
 #include <format>
 #include <iostream>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <vector>
 export module bench.report;
@@ -72,7 +73,7 @@ export Cells to_cells(const Shape& shape, const gemm::Choice& choice) {
 // The config as C++, under comments that say how it is run.
 export void print_choice(std::string_view label, const gemm::Choice& choice) {
   say("\n// {}: {}", label, describe(choice));
-  if (!choice.why.empty()) say("// {}", choice.why);
+  for (const auto line : std::views::split(choice.why, '\n')) say("// {}", std::string_view(line.begin(), line.end()));
   if (choice.swapped) say("// Swapped: run<config>(b.transposed(), a.transposed(), d.transposed()).");
   if (choice.repacks_a || choice.repacks_b)
     say("// matmul first copies {} into the type, order and alignment below; run does not.", !choice.repacks_b ? "A"

@@ -4,6 +4,7 @@ module;
 #include <array>
 #include <format>
 #include <fstream>
+#include <iostream>
 #include <iterator>
 #include <optional>
 #include <string>
@@ -38,7 +39,7 @@ struct Header {
 };
 
 const Column* find_column(std::string_view title) {
-  const auto* column = std::ranges::find(columns, title, &Column::title);
+  const auto* column = std::ranges::find(columns, title == "epilogue" ? "mode" : title, &Column::title); // as the flag
   return column == columns.end() ? nullptr : column;
 }
 
@@ -49,9 +50,9 @@ std::optional<Header> parse_header(const std::string& line) {
     if (std::ranges::count_if(titles, find_column) < 3) continue;
     for (const std::string& title : titles)
       if (!title.empty() && find_column(title) == nullptr)
-        fail("there is a column '{}', but the columns are {}", title, shape_header);
+        std::cerr << std::format("gemm-bench: ignoring the column '{}', which is none of {}\n", title, shape_header);
     for (const Column& column : columns) {
-      const auto count = std::ranges::count(titles, column.title);
+      const auto count = std::ranges::count(titles, &column, find_column);
       if (count > 1) fail("the column '{}' appears {} times", column.title, count);
       if (count == 0 && &column != &columns.back()) fail("the column '{}' is missing", column.title);
     }
@@ -69,9 +70,9 @@ std::optional<Shape> parse_row(const std::string& line, const Header& header) {
   ShapeText text;
   for (std::size_t index = 0; index < cells->size(); ++index) {
     const std::string& cell = (*cells)[index];
-    const Column* column = index < header.titles.size() ? find_column(header.titles[index]) : nullptr;
-    if (column != nullptr) text.*column->text = cell;
-    else if (!cell.empty()) fail("cell {} is '{}', but the header has no column for it", index + 1, cell);
+    const std::string title = index < header.titles.size() ? header.titles[index] : "";
+    if (title.empty() && !cell.empty()) fail("cell {} is '{}', but the header has no column for it", index + 1, cell);
+    if (const Column* column = find_column(title)) text.*column->text = cell;
   }
   for (const Column& column : columns)
     if ((text.*column.text).empty() && &column != &columns.back()) fail("{} is empty", column.title);
@@ -85,7 +86,8 @@ std::vector<std::string> read_lines(const std::string& path) {
   std::string text(most_bytes + 1, '\0');
   text.resize(file.read(text.data(), std::ssize(text)).gcount());
   if (text.size() > most_bytes) fail("{} is over the limit of {} bytes", path, most_bytes);
-  if (text.find('\0') != std::string::npos) fail("{} is UTF-16 or a workbook: save it as CSV in UTF-8", path);
+  if (text.find('\0') != std::string::npos)
+    fail("{} has zero bytes, as UTF-16 and workbooks do: save it as CSV in UTF-8", path);
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   std::vector<std::string> lines(1);
   for (std::size_t at = text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0; at < text.size(); ++at) {

@@ -30,8 +30,8 @@ double rounding_limit(const Workload& workload) {
   }
 }
 
-// What rounding can do to a sum of K random products, relative to a typical sum. One product that is left out
-// changes it by 1 / sqrt(K), which is more than this for all but the short accumulators of fp8.
+// What rounding can do to a sum of K random products, relative to a typical sum. A missing tile of K changes
+// a sum by about sqrt(tile / K), which is far more.
 double summing_limit(const Shape& shape) {
   const auto k = static_cast<double>(shape.k);
   if (shape.output == Type::s32) return 0;
