@@ -72,7 +72,7 @@ Owned<cublasLtMatmulDesc_t> describe(const Operands& operands, const Request& re
                                             compute_type(operands.a.type, request.tf32),
                                             data_type(scalar_type(operands.d.type)).value());
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    require(cublasLtMatmulDescSetAttribute(product, attribute, &value, sizeof(value)));
+    require(cublasLtMatmulDescSetAttribute(product, attribute, static_cast<const void*>(&value), sizeof(value)));
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, operands.a.by_rows() ? CUBLAS_OP_T : CUBLAS_OP_N);
   set(CUBLASLT_MATMUL_DESC_TRANSB, operands.b.by_rows() ? CUBLAS_OP_T : CUBLAS_OP_N);

@@ -17,6 +17,14 @@ constexpr int block_threads = 256;
 unsigned blocks_for(Index threads, Index most = 1 << 14) {
   return static_cast<unsigned>(std::min((threads + block_threads - 1) / block_threads, most));
 }
+
+// A failure is left for cudaGetLastError.
+template <class Kernel, class... Arguments>
+void launch(Kernel kernel, unsigned blocks, unsigned threads, cudaStream_t stream, Arguments... arguments) {
+  const cudaLaunchConfig_t config{blocks, threads, 0, stream, nullptr, 0};
+  cudaLaunchKernelEx(&config, kernel, arguments...);
+}
+
 __device__ Index first_index() { return Index{blockIdx.x} * blockDim.x + threadIdx.x; }
 __device__ Index index_step() { return Index{gridDim.x} * blockDim.x; }
 
@@ -199,8 +207,8 @@ template <class T> void launch_swiglu(const Matrix& wide, const Matrix& d, cudaS
   dependent.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   dependent.val.programmaticStreamSerializationAllowed = 1;
   const unsigned attributes = gemm::build_arch == gemm::Arch::sm90 ? 1 : 0;
-  const cudaLaunchConfig_t launch{blocks_for(count, INT32_MAX), block_threads, 0, stream, &dependent, attributes};
-  cudaLaunchKernelEx(&launch, swiglu_kernel<T>, static_cast<const Vector<T>*>(wide.data),
+  const cudaLaunchConfig_t config{blocks_for(count, INT32_MAX), block_threads, 0, stream, &dependent, attributes};
+  cudaLaunchKernelEx(&config, swiglu_kernel<T>, static_cast<const Vector<T>*>(wide.data),
                      static_cast<Vector<T>*>(d.data), static_cast<unsigned>(gate_run(d) / vector_elements), count);
 }
 
@@ -219,16 +227,16 @@ __global__ void rest_kernel(std::uint64_t duration_ns) {
 
 void fill_random(const Matrix& matrix, float deviation, std::uint64_t seed, cudaStream_t stream) {
   const Index count = is_integer(matrix.type) ? Index(matrix.bytes()) : matrix.batches * matrix.batch_stride();
-  if (count > 0) fill_kernel<<<blocks_for(count), block_threads, 0, stream>>>(matrix, count, deviation, seed);
+  if (count > 0) launch(fill_kernel, blocks_for(count), block_threads, stream, matrix, count, deviation, seed);
 }
 
 void multiply_plainly(const Matrix& a, const Matrix& b, const Matrix& sums, Mode mode, cudaStream_t stream) {
-  plain_kernel<<<1 << 12, plain_tile * plain_tile, 0, stream>>>(a, b, sums, mode);
+  launch(plain_kernel, 1 << 12, plain_tile * plain_tile, stream, a, b, sums, mode);
 }
 
 void compare(const Matrix& d, const Expectation& expected, double limit, Comparison* out, cudaStream_t stream) {
   const unsigned blocks = blocks_for(d.batches * d.batch_stride(), 1 << 10);
-  compare_kernel<<<blocks, block_threads, 0, stream>>>(d, expected, limit, out);
+  launch(compare_kernel, blocks, block_threads, stream, d, expected, limit, out);
 }
 
 bool can_apply_swiglu(const Matrix& d) {
@@ -241,7 +249,7 @@ void apply_swiglu(const Matrix& wide, const Matrix& d, cudaStream_t stream) {
 }
 
 void rest(double microseconds, cudaStream_t stream) {
-  rest_kernel<<<1, 1, 0, stream>>>(static_cast<std::uint64_t>(microseconds * 1000));
+  launch(rest_kernel, 1, 1, stream, static_cast<std::uint64_t>(microseconds * 1000));
 }
 
 } // namespace bench
