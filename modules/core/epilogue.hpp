@@ -33,11 +33,13 @@ namespace detail {
 
 // Says which part of the concept a functor lacks.
 template <class F, class Value> constexpr bool require_epilogue() {
-  static_assert(std::is_trivially_copyable_v<F>,
+  constexpr bool copyable = std::is_trivially_copyable_v<F>; // named, or Clang buries the sentence in notes
+  constexpr bool callable = CallableAsEpilogue<F, Value>;
+  static_assert(copyable,
                 "gemm: an epilogue is copied to the GPU, so it must be trivially copyable: hold views, not owners");
-  static_assert(CallableAsEpilogue<F, Value>, "gemm: an epilogue needs the member "
-                                              "`constexpr float operator()(float value, gemm::Position at) const`, "
-                                              "with D's type for float if D is s32, f64 or complex");
+  static_assert(callable, "gemm: an epilogue needs the member "
+                          "`constexpr float operator()(float value, gemm::Position at) const`, "
+                          "with D's type for float if D is s32, f64 or complex");
   return Epilogue<F, Value>;
 }
 
@@ -110,26 +112,27 @@ struct BuiltInEpilogue {
   // the up columns. The loops stay rolled, so that a kernel holds one copy of each step.
   template <bool can_gate, class Value, int count>
   constexpr void evaluate(Value (&values)[count], Value factor, auto load_sums, auto where) const {
-    [[maybe_unused]] Value up_values[can_gate ? count : 1] = {};
+    enum Pass { up_pass, main_pass, residual_pass }; // only a gated epilogue has the first and the last
+    [[maybe_unused]] Value up_values[count] = {};
     const bool gated = can_gate && up_offset != 0;
 #pragma unroll 1
-    for (int up = gated ? 1 : 0; up >= 0; --up) {
-      load_sums(values, up != 0);
+    for (int pass = gated ? up_pass : main_pass; pass <= (gated ? residual_pass : main_pass); ++pass) {
+      if (pass != residual_pass) {
+        load_sums(values, pass == up_pass);
 #pragma unroll
-      for (Value& value : values) value = scaled(factor, value);
-      apply_terms(values, 0, gated ? gate_terms : term_count, up * up_offset, where);
-      if constexpr (can_gate) {
-        if (up == 0) break;
-#pragma unroll
-        for (int i = 0; i < count; ++i) up_values[i] = values[i];
+        for (Value& value : values) value = scaled(factor, value);
       }
-    }
-    activate(activation, values);
-    if constexpr (can_gate && std::floating_point<Value>) {
-      if (!gated) return;
+      apply_terms(values, pass == residual_pass ? gate_terms : 0, gated && pass != residual_pass ? gate_terms : term_count,
+                  pass == up_pass ? up_offset : 0, where);
+      if (pass == main_pass) activate(activation, values);
+      if constexpr (can_gate && std::floating_point<Value>) {
+        if (!gated || pass == residual_pass) break;
 #pragma unroll
-      for (int i = 0; i < count; ++i) values[i] *= up_values[i];
-      apply_terms(values, gate_terms, term_count, 0, where);
+        for (int i = 0; i < count; ++i) {
+          if (pass == up_pass) up_values[i] = values[i];
+          else values[i] *= up_values[i];
+        }
+      }
     }
   }
 
@@ -160,10 +163,18 @@ private:
       visit(OutputsOf<Value>{}, term.type, [&]<class T>(T) {
         const T* data = term.data.as<T>() + where(0).batch * term.batch_stride +
                         Index{column_offset} * (transposed ? term.row_stride : term.column_stride);
+const auto load = [&](int i) { return convert<Value>(data[Index{where(i).row} * term.row_stride + Index{where(i).column} * term.column_stride]); };
+if constexpr (sizeof(T) > 1) {
 #pragma unroll
-        for (int i = 0; i < count; ++i)
-          operands[i] =
-              convert<Value>(data[Index{where(i).row} * term.row_stride + Index{where(i).column} * term.column_stride]);
+for (int i = 0; i < count; ++i) operands[i] = load(i);
+} else { // rare, so kept small: a rolled loop cannot index registers, but can shift them
+#pragma unroll 1
+for (int i = 0; i < count; ++i) {
+#pragma unroll
+for (int j = 1; j < count; ++j) operands[j - 1] = operands[j];
+operands[count - 1] = load(i);
+}
+}
       });
       if (term.use == Term::Use::scale) {
 #pragma unroll
