@@ -1,0 +1,180 @@
+// The index arithmetic that deals tiles and slices of K to blocks.
+#include "core/work.hpp"
+#include "random.hpp"
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+using namespace gemm;
+using namespace gemm::detail;
+
+namespace {
+
+struct Launch {
+  int tiles;
+  int k_tiles;
+  int slices;
+  Reduction reduction;
+  int resident;
+
+  [[nodiscard]] WorkList list() const { return {tiles, k_tiles, slices, reduction, resident}; }
+  [[nodiscard]] std::string describe() const {
+    return text(reduction, ": ", tiles, " tiles, ", k_tiles, " k-tiles, ", slices, " slices, ", resident, " resident");
+  }
+};
+
+Launch any_launch(Random& random, Reduction reduction) {
+  const bool sliced = reduction != Reduction::automatic && reduction != Reduction::stream_k;
+  const int k_tiles = random.size(6);
+  return {random.size(9), k_tiles, sliced ? min(random.size(3), k_tiles) : 1, reduction, random.size(8)};
+}
+
+std::vector<Work> work_of(const WorkList& list, int worker) {
+  std::vector<Work> all;
+  for (int step = 0; const Work work = list.at(worker, step); ++step) all.push_back(work);
+  return all;
+}
+
+// Runs the workers one at a time and in order, as a GPU with one free SM would. So it fails if a worker
+// waits for a later one, as well as if a sum is lost, repeated or added out of K's order.
+class Simulation {
+public:
+  explicit Simulation(const Launch& launch)
+      : launch_(launch), list_(launch.list()), slots_(list_.slots()), summed_k_(launch.tiles), results_(launch.tiles) {}
+
+  void run() {
+    for (int worker = 0; worker < list_.workers; ++worker) {
+      const std::vector<Work> works = work_of(list_, worker);
+      REQUIRE(!works.empty());
+      for (const Work& work : works) perform(worker, work);
+    }
+    const bool hands_on = launch_.reduction == Reduction::serial || launch_.reduction == Reduction::stream_k;
+    REQUIRE(std::ranges::count(summed_k_, launch_.k_tiles) == launch_.tiles);
+    REQUIRE(std::ranges::count(results_, hands_on ? 1 : launch_.slices) == launch_.tiles);
+    // A reader clears its flag; one left set would be mistaken for a sum when a graph replays.
+    REQUIRE(std::ranges::all_of(slots_, [](const auto& slot) { return !slot || slot->taken; }));
+  }
+
+private:
+  struct Handover {
+    int worker;
+    int tile;
+    int k_end;
+    bool taken = false;
+  };
+
+  Launch launch_;
+  WorkList list_;
+  std::vector<std::optional<Handover>> slots_;
+  std::vector<int> summed_k_;
+  std::vector<int> results_;
+  std::set<std::pair<int, int>> covered_;
+
+  void perform(int worker, const Work& work) {
+    REQUIRE((work.tile < launch_.tiles && work.slice < launch_.slices));
+    REQUIRE((0 <= work.k_begin && work.k_begin <= work.k_end && work.k_end <= launch_.k_tiles));
+    for (int k = work.k_begin; k < work.k_end; ++k) REQUIRE(covered_.emplace(work.tile, k).second);
+    summed_k_[work.tile] += work.k_tiles();
+    if (work.load_slot >= 0) take(slots_.at(work.load_slot), worker, work);
+    if (work.save_slot < 0) ++results_[work.tile];
+    else REQUIRE(!std::exchange(slots_.at(work.save_slot), Handover{worker, work.tile, work.k_end}));
+  }
+
+  static void take(std::optional<Handover>& slot, int worker, const Work& work) {
+    REQUIRE(slot.has_value());
+    REQUIRE((slot->worker < worker && slot->tile == work.tile && slot->k_end == work.k_begin));
+    REQUIRE(!std::exchange(slot->taken, true));
+  }
+};
+
+} // namespace
+
+static_assert(100 / Divisor(7) == 14 && 100 % Divisor(7) == 2 && INT_MAX / Divisor() == INT_MAX);
+
+TEST_CASE("Divisor divides as the operator does") {
+  Random random(9);
+  std::vector<int> divisors{INT_MAX};
+  for (int small = 1; small <= 2000; ++small) divisors.insert(divisors.end(), {small, random.size(30)});
+  for (int log2 = 2; log2 <= 30; ++log2) divisors.insert(divisors.end(), {(1 << log2) - 1, 1 << log2, (1 << log2) + 1});
+  for (const int value : divisors) {
+    const Divisor divisor(value);
+    const int top = INT_MAX / value * value; // rounding errors are largest just below a large multiple
+    for (const int dividend : {0, value - 1, value, top - 1, top, INT_MAX, random.between(0, INT_MAX)}) {
+      INFO(dividend, " / ", value);
+      REQUIRE(dividend / divisor == dividend / value);
+      REQUIRE(dividend % divisor == dividend % value);
+    }
+  }
+}
+
+TEST_CASE("the tile order visits every tile once") {
+  Random random(10);
+  for (int draw = 0; draw < 1000; ++draw) {
+    const auto [rows, columns, batches, band] =
+        std::array{random.size(5), random.size(5), random.size(2), random.size(5)};
+    INFO(rows, " x ", columns, " x ", batches, " in bands of ", band);
+    const TileOrder order(rows, columns, band);
+    std::vector<bool> seen(rows * columns * batches);
+    for (int tile = 0; tile < std::ssize(seen); ++tile) {
+      const auto [m, n, batch] = order.locate(tile);
+      REQUIRE((m >= 0 && m < rows && n >= 0 && n < columns && batch >= 0 && batch < batches));
+      seen[(batch * rows + m) * columns + n] = true;
+    }
+    REQUIRE(std::ranges::count(seen, false) == 0);
+  }
+}
+
+TEST_CASE("the tiles in flight share few rows and columns") {
+  const TileOrder order(64, 64, 8);
+  for (int first = 0; first + 128 <= 64 * 64; first += 37) {
+    std::set<int> rows;
+    std::set<int> columns;
+    for (int tile = first; tile < first + 128; ++tile) {
+      rows.insert(order.locate(tile).m);
+      columns.insert(order.locate(tile).n);
+    }
+    REQUIRE(rows.size() + columns.size() <= 16 + 17); // row by row it would be 2 + 64
+  }
+}
+
+TEST_CASE("every k-tile of every tile is summed once and a worker waits only for an earlier one") {
+  Random random(11);
+  for (int reduction = 0; is_known(static_cast<Reduction>(reduction)); ++reduction)
+    for (int draw = 0; draw < 400; ++draw) {
+      const Launch launch = any_launch(random, static_cast<Reduction>(reduction));
+      INFO(launch.describe());
+      Simulation(launch).run();
+    }
+}
+
+TEST_CASE("persistent workers fit on the GPU and get equal shares") {
+  Random random(12);
+  for (const Reduction reduction : {Reduction::automatic, Reduction::parallel, Reduction::serial, Reduction::stream_k})
+    for (int draw = 0; draw < 400; ++draw) {
+      const Launch launch = any_launch(random, reduction);
+      INFO(launch.describe());
+      const WorkList list = launch.list();
+      REQUIRE(list.workers <= max(launch.resident, reduction == Reduction::serial ? launch.slices : 1));
+      std::vector<int> shares(list.workers); // in k-tiles for stream-K, and in items for the others
+      for (int worker = 0; worker < list.workers; ++worker)
+        for (const Work& work : work_of(list, worker))
+          shares[worker] += reduction == Reduction::stream_k ? work.k_tiles() : 1;
+      REQUIRE(std::ranges::max(shares) - std::ranges::min(shares) <= 1);
+    }
+}
+
+TEST_CASE("the largest work list stays within 32 bits") {
+  constexpr int tiles = max_work_items;
+  constexpr WorkList list(tiles, 1, 1, Reduction::automatic, 132);
+  constexpr int last_step = (tiles - 1) / list.workers;
+  CHECK(list.at((tiles - 1) % list.workers, last_step).tile == tiles - 1);
+  CHECK(!list.at(list.workers - 1, last_step + 1));
+  CHECK(TileOrder(1 << 15, 1 << 15, 8).locate(tiles - 1).m == (1 << 15) - 1);
+}

@@ -1,0 +1,65 @@
+"""Reads a binary's kernels for the faults that leave results right and make them slow."""
+
+import argparse
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+WGMMA = re.compile(r" [HIQ]GMMA\.")
+WAIT_FOR_EVERY_WGMMA = "WARPGROUP.DEPBAR.LE gsb0, 0x0"
+
+
+def dump(cuobjdump: Path, binary: Path, *options: str) -> str:
+    return subprocess.run([cuobjdump, *options, binary], stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def local_bytes_by_kernel(cuobjdump: Path, binary: Path) -> dict[str, int]:
+    usage = re.findall(r"Function (\S+):\n.*STACK:(\d+).*LOCAL:(\d+)", dump(cuobjdump, binary, "-res-usage"))
+    return {kernel: int(stack) + int(local) for kernel, stack, local in usage}
+
+
+def hopper_code_by_kernel(cuobjdump: Path, binary: Path) -> dict[str, str]:
+    _, *parts = re.split(r"Function : (\S+)", dump(cuobjdump, binary, "-sass"))
+    return {kernel: code for kernel, code in zip(parts[::2], parts[1::2], strict=True) if "hopper_kernel" in kernel}
+
+
+def hopper_faults(code: str) -> Iterator[str]:
+    _, *after_each_wgmma = WGMMA.split(code)
+    if not after_each_wgmma:
+        yield "has no wgmma"
+    elif all(WAIT_FOR_EVERY_WGMMA in following for following in after_each_wgmma):
+        yield "has serialised wgmma"
+    if "UTMALDG" not in code and "LDGSTS" not in code:
+        yield "has no TMA or cp.async loads"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", type=Path)
+    parser.add_argument("--cuobjdump", type=Path, required=True)
+    parser.add_argument("--hopper", action="store_true", help="the binary must hold Hopper kernels that use TMA")
+    parser.add_argument("--max-megabytes", type=float, default=float("inf"))
+    arguments = parser.parse_args()
+
+    local_bytes = local_bytes_by_kernel(arguments.cuobjdump, arguments.binary)
+    hopper_code = hopper_code_by_kernel(arguments.cuobjdump, arguments.binary)
+    megabytes = arguments.binary.stat().st_size / 1e6
+    faults = [f"uses local memory or a stack: {size} bytes in {kernel}" for kernel, size in local_bytes.items() if size]
+    faults += [f"{fault}: {kernel}" for kernel, code in hopper_code.items() for fault in hopper_faults(code)]
+    for fault in sorted(faults):
+        print(fault)
+    print(f"{len(local_bytes)} kernels, {len(hopper_code)} of them for Hopper, in {megabytes:.1f} MB", flush=True)
+
+    if not local_bytes:
+        sys.exit("the binary holds no kernel")
+    if arguments.hopper and not any("UTMALDG" in code for code in hopper_code.values()):
+        sys.exit("no Hopper kernel loads with TMA")
+    if megabytes >= arguments.max_megabytes:
+        sys.exit(f"the limit is {arguments.max_megabytes} MB")
+    sys.exit(1 if faults else 0)
+
+
+if __name__ == "__main__":
+    main()
