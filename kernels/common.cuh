@@ -35,8 +35,34 @@ template <class Value, int block_count, int column_count, int block_row_step> st
 };
 
 GEMM_DEVICE int lane() { return static_cast<int>(threadIdx.x % 32); }
-GEMM_DEVICE int row_of_value(int index) { return lane() / 4 + index / 2 % 2 * 8; }
-GEMM_DEVICE int column_of_value(int index) { return index / 4 * 8 + lane() % 4 * 2 + index % 2; }
+
+// The compiler cannot see through this, so it leaves what depends on it where it is written. Otherwise it would work
+// out the addresses for every variant and kind of output ahead of the loops, in registers that the sums need.
+template <class Word> GEMM_DEVICE Word opaque(Word value) {
+  if constexpr (std::same_as<Word, float>) asm volatile("" : "+f"(value));
+  else asm volatile("" : "+r"(value));
+  return value;
+}
+
+// Where a lane's values lie in the warp's sums.
+class LaneLayout {
+public:
+  [[nodiscard]] GEMM_DEVICE int lane() const { return static_cast<int>(lane_); }
+  [[nodiscard]] GEMM_DEVICE int row(int index) const { return static_cast<int>(lane_ / 4) + row_offset(index); }
+  [[nodiscard]] GEMM_DEVICE int column(int index) const {
+    return static_cast<int>(lane_ % 4 * 2) + column_offset(index);
+  }
+  [[nodiscard]] GEMM_DEVICE Position position(Position first, int index) const {
+    return {first.row + row(index), first.column + column(index), first.batch};
+  }
+
+  // From the lane's first value.
+  static constexpr int row_offset(int index) { return index / 2 % 2 * 8; }
+  static constexpr int column_offset(int index) { return index / 4 * 8 + index % 2; }
+
+private:
+  unsigned lane_ = opaque(threadIdx.x) % 32;
+};
 
 // The shuffle tells the compiler that all lanes agree, so it keeps what follows in uniform registers.
 GEMM_DEVICE int warp() { return __shfl_sync(~0U, static_cast<int>(threadIdx.x / 32), 0); }

@@ -11,7 +11,7 @@ template <class Partial> class PartialGrid {
 
 public:
   GEMM_DEVICE PartialGrid(void* grid, int block_columns, int row, int column)
-      : first_(static_cast<Quad*>(grid) + (Index{row / 16} * block_columns + column / 8) * 32 + lane()),
+      : first_(static_cast<Quad*>(grid) + (Index{row / 16} * block_columns + column / 8) * 32 + LaneLayout().lane()),
         block_columns_(block_columns) {}
 
   // Leaves out the blocks beyond `rows` and `columns`.

@@ -9,11 +9,12 @@ namespace gemm::detail {
 // A lane's four sums in the block of 16 x 8 at `block`, which gating may have moved off the grid of blocks.
 template <class Partial, class Sum> GEMM_DEVICE void sum_slices(Sum (&sums)[4], const Params& params, Position block) {
   using Quad = Vector<Partial, 4>;
+  const LaneLayout lane;
   const Partials& partials = params.partials;
   const Partial* first = static_cast<const Partial*>(partials.data) + block.batch * partials.batch_elements;
   const Index stride = params.d.batches * partials.batch_elements;
   if (block.row % 16 == 0 && block.column % 8 == 0) {
-    first += partial_offset(block.row, block.column, partials.block_columns) + 4 * lane();
+    first += partial_offset(block.row, block.column, partials.block_columns) + 4 * lane.lane();
     constexpr int in_flight = 256 / max(sizeof(Quad), 16U); // the time goes to latency, so load far ahead
     for (int start = 0; start < partials.slices; start += in_flight) {
       Quad quads[in_flight] = {};
@@ -30,8 +31,8 @@ template <class Partial, class Sum> GEMM_DEVICE void sum_slices(Sum (&sums)[4], 
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const Index offset =
-          partial_offset(min(block.row + row_of_value(i), params.a.extent - 1),
-                         min(block.column + column_of_value(i), params.b.extent - 1), partials.block_columns);
+          partial_offset(min(block.row + lane.row(i), params.a.extent - 1),
+                         min(block.column + lane.column(i), params.b.extent - 1), partials.block_columns);
       sums[i] = add(sums[i], convert<Sum>(first[slice * stride + offset]));
     }
   }
@@ -50,9 +51,8 @@ __global__ void __launch_bounds__(reduce_threads)
        index += static_cast<int>(gridDim.x) * warps) {
     const TileIndex block = params.order.locate(index);
     const Position at{16 * block.m, 8 * block.n, block.batch};
-    const auto position = [&](int i) {
-      return Position{at.row + row_of_value(i), at.column + column_of_value(i), at.batch};
-    };
+    const LaneLayout lane;
+    const auto position = [&](int i) { return lane.position(at, i); };
     with_value_type<Sum, fixed_output>(d.type, [&]<class Value>(Value) {
       const auto load_sums = [&](Value(&values)[4], bool up) {
         const int offset = up ? epilogue.up_offset : 0;

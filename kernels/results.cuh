@@ -10,17 +10,23 @@ namespace gemm::detail {
 template <class T, class Value, int count>
 GEMM_DEVICE void stage_values(char* buffer, int columns, bool row_major, int first_column,
                               const Value (&values)[count]) {
-  const auto place = [&](bool by_rows, int i) {
-    return buffer + PieceLayout{columns, sizeof(T), by_rows}.offset(row_of_value(i), first_column + column_of_value(i));
+  const LaneLayout lane;
+  const auto stage = [&](auto by_rows) {
+    const PieceLayout layout{columns, sizeof(T), by_rows};
+    const int first = layout.offset(lane.row(0), first_column + lane.column(0));
+    constexpr int together = by_rows && sizeof(T) <= 8 ? 2 : 1;
+#pragma unroll
+    for (int i = 0; i < count; i += together) {
+      Vector<T, together> converted;
+      converted.values[0] = convert<T>(values[i]);
+      converted.values[together - 1] = convert<T>(values[i + together - 1]);
+      // The swizzle is linear in the bits of an offset.
+      *reinterpret_cast<Vector<T, together>*>(
+          buffer + (first ^ layout.offset(LaneLayout::row_offset(i), LaneLayout::column_offset(i)))) = converted;
+    }
   };
-  if (row_major && sizeof(T) <= 8) {
-#pragma unroll
-    for (int i = 0; i < count; i += 2)
-      *reinterpret_cast<Vector<T, 2>*>(place(true, i)) = {convert<T>(values[i]), convert<T>(values[i + 1])};
-  } else {
-#pragma unroll
-    for (int i = 0; i < count; ++i) *reinterpret_cast<T*>(place(sizeof(T) > 8 && row_major, i)) = convert<T>(values[i]);
-  }
+  if (row_major) stage(std::true_type{});
+  else stage(std::false_type{});
 }
 
 // Evaluates the `count` values of a lane that start at `at`. They are step `step` of the warp's sums.
@@ -40,9 +46,8 @@ GEMM_DEVICE void evaluate_step(Value (&values)[count], const Params& params, con
     for (int i = 0; i < count; ++i) to[i] = convert<Value>(picked[i]);
   };
   // Positions beyond D repeat its edge, so that nothing is read out of bounds.
-  const auto where = [&](int i) {
-    return params.d.nearest({at.row + row_of_value(i), at.column + column_of_value(i), at.batch});
-  };
+  const LaneLayout lane;
+  const auto where = [&](int i) { return params.d.nearest(lane.position(at, i)); };
   constexpr bool gates = can_gate(P::plan);
   params.epilogue.evaluate<gates>(values, factor, load_sums, where);
 #pragma unroll

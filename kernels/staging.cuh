@@ -33,7 +33,8 @@ public:
     const int bytes_inside = (piece.row_major ? columns_inside : rows_inside) * piece.element_bytes;
     // TMA clips a box at D's edge, but only in whole chunks of 16 bytes.
     const bool by_tma = has_tma && d.by_tma && columns >= piece.columns && bytes_inside % 16 == 0;
-    if constexpr (has_tma) ptx::fence_async_proxy();
+    if constexpr (has_tma)
+      if (by_tma) ptx::fence_async_proxy();
     __syncwarp();
     if constexpr (has_tma) {
       if (ptx::elect()) {
@@ -49,7 +50,7 @@ public:
       const int shift = __ffs(piece.line_bytes()) - 1;
       const int end = (piece.row_major ? rows_inside : columns_inside) << shift;
 #pragma unroll(sizeof(Unit) == 2 ? 4 : 1)
-      for (int offset = lane() * int{sizeof(Unit)}; offset < end; offset += 32 * sizeof(Unit)) {
+      for (int offset = LaneLayout().lane() * int{sizeof(Unit)}; offset < end; offset += 32 * sizeof(Unit)) {
         const Unit unit =
             *reinterpret_cast<const Unit*>(shared_memory() + offset_ + swizzle(offset, piece.line_bytes()));
         const int byte = offset & (piece.line_bytes() - 1);

@@ -56,11 +56,12 @@ public:
 private:
   Chunk held_[passes][atoms];
   bool whole_ = false;
+  unsigned thread_ = opaque(threadIdx.x) % threads;
 
-  static GEMM_DEVICE int first_line() { return static_cast<int>(threadIdx.x % threads / chunks_in_row); }
-  static GEMM_DEVICE int first_byte() { return static_cast<int>(threadIdx.x % chunks_in_row * chunk_bytes); }
+  [[nodiscard]] GEMM_DEVICE int first_line() const { return static_cast<int>(thread_ / chunks_in_row); }
+  [[nodiscard]] GEMM_DEVICE int first_byte() const { return static_cast<int>(thread_ % chunks_in_row * chunk_bytes); }
 
-  template <class Body> static GEMM_DEVICE void for_each_chunk(char* shared, Body&& body) {
+  template <class Body> GEMM_DEVICE void for_each_chunk(char* shared, Body&& body) const {
     constexpr TileLayout layout = shape;
 #pragma unroll
     for (int pass = 0; pass < passes; ++pass) {
@@ -74,7 +75,7 @@ private:
   }
 
   // Reads no byte outside the operand, and drops the bits that follow it in its last byte.
-  static GEMM_DEVICE void copy_edge(char* shared, const TileSource& source) {
+  GEMM_DEVICE void copy_edge(char* shared, const TileSource& source) const {
     constexpr TileLayout layout = shape;
     const int line_bits = max(min(source.elements_left, 2048), 0) * layout.element_bits;
 #pragma unroll 1

@@ -94,8 +94,11 @@ Status carry_out(const Context& context, const Decision& decision, const Problem
 }
 
 Status find_decision(const Problem& problem, const Gpu& gpu, const Choice& choice, Decision& decision) {
+  Problem narrowed = problem;
+  if (narrowed.options.kernel.empty() && !problem.options.batch_invariant)
+    narrowed.options.kernel = choice.kernel; // a shorter search
   std::vector<Decision> decisions;
-  GEMM_TRY(list_decisions(problem, gpu, decisions));
+  GEMM_TRY(list_decisions(narrowed, gpu, decisions));
   const auto found = std::ranges::find_if(decisions, [&](const Decision& each) {
     return !problem.reads_operands() ||
            (each.kernel->name == choice.kernel && each.swapped == choice.swapped &&

@@ -17,29 +17,15 @@ GEMM_DEVICE bool sum_in_cluster(const Params& params, int slice, WarpPlace place
     return PartialGrid<typename P::Partial>(ring, P::plan.tile.n / 8, place.row, 0);
   };
   ptx::sync_threads(1, 32 * Ring<P>::warps_on_tile); // the sums overwrite stages that other warps were reading
-  grid(shared_memory()).save(sums);
+  const bool owns = place.warp % params.work.slices == slice;
+  if (!owns) grid(shared_memory()).save(sums);
   ptx::sync_cluster();
-  if (place.warp % params.work.slices != slice) return false;
-  sums = {};
-#pragma unroll(sizeof sums <= 64 ? 4 : sizeof sums <= 128 ? 2 : 1)
-  for (int other = 0; other < params.work.slices.value; ++other)
-    grid(ptx::in_block(shared_memory(), other * params.worker_blocks.value + place.rank)).add_to(sums);
+  if (!owns) return false;
+#pragma unroll(sizeof sums <= 64 ? 4 : 1)
+  for (int other = 0; other < params.work.slices.value - 1; ++other)
+    grid(ptx::in_block(shared_memory(), (other + (other >= slice ? 1 : 0)) * params.worker_blocks.value + place.rank))
+        .add_to(sums);
   return true;
-}
-
-template <class P, class Meanwhile>
-GEMM_DEVICE void multiply_tile(const Params& params, const BlockPlace& block, Ring<P>& ring, int first_row, int k_tiles,
-                               HopperSums<P>& sums, Meanwhile&& meanwhile) {
-  if (k_tiles == 0) {
-    sums = {};
-    return meanwhile(true);
-  }
-  dispatch<P::variants.count>(params.variant, [&](auto index) {
-    WgmmaLoop<P, P::variants.list[index]> loop(
-        ring, first_row, lane() < params.worker_blocks.value ? block.first_cluster_rank + lane() : -1);
-    if constexpr (promotes(P::plan)) loop.run_promoting(sums, k_tiles, meanwhile);
-    else loop.run(sums, k_tiles, meanwhile);
-  });
 }
 
 template <class P> GEMM_DEVICE void consume(const Params& params, const typename P::Functor& functor, int warp_index) {
@@ -50,6 +36,8 @@ template <class P> GEMM_DEVICE void consume(const Params& params, const typename
   const BlockPlace block(params);
   const WarpPlace place{first_row + warp_index % 4 * 16, 0, warp_index % Ring<P>::warps_on_tile, block.rank};
   Ring<P> ring;
+  WgmmaLoop<P> loop(ring, params.variant, first_row,
+                    lane() < params.worker_blocks.value ? block.first_cluster_rank + lane() : -1);
   Staging<P> staging(warp_index);
   Packed packed(params, staging);
   ptx::wait_for_previous_kernel();
@@ -62,10 +50,12 @@ template <class P> GEMM_DEVICE void consume(const Params& params, const typename
     }
     if (pingpong && step > 0) Ring<P>::turn(consumer).wait((step - 1) / 2 % 2);
     HopperSums<P> sums;
-    multiply_tile<P>(params, block, ring, first_row, work.k_tiles(), sums, [&](bool is_last) {
+    const auto meanwhile = [&](bool is_last) {
       if (pingpong && is_last && lane() == 0) Ring<P>::turn(1 - consumer).arrive();
-      if constexpr (Packed::can_wait) packed.store(is_last);
-    });
+      packed.drain(is_last);
+    };
+    if constexpr (promotes(P::plan)) loop.run_promoting(sums, work.k_tiles(), meanwhile);
+    else loop.run(sums, work.k_tiles(), meanwhile);
     packed.forget();
 
     Position at = block.origin(params, P::plan.tile.m, work.tile);
@@ -73,14 +63,13 @@ template <class P> GEMM_DEVICE void consume(const Params& params, const typename
     if (params.work.reduction == Reduction::cluster && !sum_in_cluster<P>(params, work.slice, place, sums)) continue;
     if (!exchange_partials<P>(params, work, place, at, sums)) continue;
     if (Packed::exists && params.d.packed) {
-      packed.take(sums, at, factor);
-      if constexpr (!Packed::can_wait) packed.store(true);
+      if constexpr (Packed::exists) packed.write(sums, at, factor);
     } else {
       write_results<P>(params, functor, staging, sums, at, params.tile_columns);
       packed.forget();
     }
   }
-  if constexpr (Packed::can_wait) packed.store(true);
+  packed.drain(true);
   staging.finish();
   // Other blocks may still signal this one's barriers, or read its sums.
   if (params.worker_blocks.value > 1 || params.work.reduction == Reduction::cluster) ptx::sync_cluster_relaxed();

@@ -8,18 +8,19 @@ namespace gemm::detail {
 
 template <class P> using HopperSums = Sums<typename P::Sum, P::plan.warp_tile.m / 16, P::plan.tile.n, 64>;
 
-template <class P, Variant variant> class WgmmaLoop {
+template <class P> class WgmmaLoop {
   static constexpr int n = P::plan.tile.n;
   static constexpr int blocks = HopperSums<P>::blocks;
   static constexpr int step_k = P::plan.instruction.k;
   static constexpr int steps = P::plan.tile.k / step_k;
   static constexpr Type accumulator = P::plan.accumulator;
-  using Registers = std::uint32_t[n / (accumulator == Type::f16 ? 4 : 2)];
+  using Registers =
+      std::conditional_t<accumulator == Type::f32, float, std::int32_t>[n / (accumulator == Type::f16 ? 4 : 2)];
 
 public:
   // `first_row` is the warpgroup's in the tile. Lane i tells block i of the worker when a stage is free.
-  GEMM_DEVICE WgmmaLoop(Ring<P>& ring, int first_row, int rank_to_tell)
-      : ring_(ring), first_row_(first_row), rank_to_tell_(rank_to_tell) {}
+  GEMM_DEVICE WgmmaLoop(Ring<P>& ring, int variant, int first_row, int rank_to_tell)
+      : ring_(ring), variant_(variant), first_row_(first_row), rank_to_tell_(rank_to_tell) {}
 
   // For one k-tile or more. `meanwhile(is_last)` runs after each is issued, while the tensor cores are busy.
   template <class Meanwhile> GEMM_DEVICE void run(HopperSums<P>& sums, int k_tiles, Meanwhile&& meanwhile) {
@@ -28,11 +29,11 @@ public:
 #pragma unroll 1
     for (int k_tile = 0; k_tile < k_tiles; ++k_tile, ring_.advance()) {
       wait_for_stage();
-      ptx::wgmma_fence();
+      issue_group([&](auto variant) {
 #pragma unroll
-      for (int i = 0; i < steps * blocks; ++i)
-        issue(registers[i % blocks], i % blocks, i / blocks, i >= blocks || k_tile > 0);
-      ptx::wgmma_commit();
+        for (int i = 0; i < steps * blocks; ++i)
+          issue<variant>(registers[i % blocks], i % blocks, i / blocks, i >= blocks || k_tile > 0);
+      });
       ptx::wgmma_wait<1>(); // one group stays in flight; the stage before it has been read
       if (k_tile > 0) release(previous);
       previous = ring_.empty();
@@ -58,24 +59,25 @@ public:
       for (int run = 0; run < ceil_div(steps, steps_in_run) * blocks; ++run) {
         const int first = run / blocks * steps_in_run;
         Registers registers;
-        ptx::wgmma_fence();
+        issue_group([&](auto variant) {
 #pragma unroll
-        for (int step = first; step < min(first + steps_in_run, steps); ++step)
-          issue(registers, run % blocks, step, step > first);
-        ptx::wgmma_commit();
+          for (int step = first; step < min(first + steps_in_run, steps); ++step)
+            issue<variant>(registers, run % blocks, step, step > first);
+        });
         const bool ends_stage = run == ceil_div(steps, steps_in_run) * blocks - 1;
         if (ends_stage) meanwhile(k_tile == k_tiles - 1);
         ptx::wgmma_wait<0>();
         if (ends_stage) release(ring_.empty());
         ptx::pin(registers);
 #pragma unroll
-        for (int i = 0; i < n / 2; ++i) sums.values[run % blocks][i] += reinterpret<float>(registers[i]);
+        for (int i = 0; i < n / 2; ++i) sums.values[run % blocks][i] += registers[i];
       }
     }
   }
 
 private:
   Ring<P>& ring_;
+  int variant_;
   int first_row_;
   int rank_to_tell_;
 
@@ -88,7 +90,17 @@ private:
     if (rank_to_tell_ >= 0) empty.arrive_in_block(rank_to_tell_);
   }
 
+  template <class Body> GEMM_DEVICE void issue_group(Body&& body) const {
+    dispatch<P::variants.count>(variant_, [&](auto variant) {
+      ptx::wgmma_fence();
+      body(variant);
+      ptx::wgmma_commit();
+    });
+  }
+
+  template <int variant_index>
   GEMM_DEVICE void issue(Registers& registers, int block, int step, bool accumulate) const {
+    constexpr Variant variant = P::variants.list[variant_index];
     constexpr TileLayout a = tile_layout(P::plan, Side::a, variant.a_k_major);
     constexpr TileLayout b = tile_layout(P::plan, Side::b, variant.b_k_major);
     // Only a descriptor's low word changes. In a cluster, the address has the block's rank in its high bits.

@@ -63,9 +63,10 @@ public:
 private:
   T held_[passes][per_line];
   bool conjugate_ = false;
+  unsigned thread_ = opaque(threadIdx.x) % threads;
 
-  static GEMM_DEVICE int first_line() { return static_cast<int>(threadIdx.x / lanes_on_line); }
-  static GEMM_DEVICE int first_along() { return static_cast<int>(threadIdx.x % lanes_on_line); }
+  [[nodiscard]] GEMM_DEVICE int first_line() const { return static_cast<int>(thread_ / lanes_on_line); }
+  [[nodiscard]] GEMM_DEVICE int first_along() const { return static_cast<int>(thread_ % lanes_on_line); }
 };
 
 template <class P> class SimtMultiplier {

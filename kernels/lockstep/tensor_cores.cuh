@@ -50,19 +50,20 @@ public:
 
 private:
   Tile first_;
+  int lane_ = LaneLayout().lane();
   std::uint32_t registers_[blocks][columns / 8 * registers_in_mma] = {};
 
   template <Side side, bool k_major, int count>
   GEMM_DEVICE void load_side(std::uint32_t (&to)[count][4], const char* tile, int first_outer, int step) const {
     constexpr TileLayout layout = tile_layout(P::plan, side, k_major);
     // mma wants A's four matrices rows first, and B's K first.
-    const int outer = first_outer + (side == Side::a ? lane() / 8 % 2 : lane() / 16) * 8;
-    const int k = first_.k + (side == Side::a ? lane() / 16 : lane() / 8 % 2) * (step_k / 2);
+    const int outer = first_outer + (side == Side::a ? lane_ / 8 % 2 : lane_ / 16) * 8;
+    const int k = first_.k + (side == Side::a ? lane_ / 16 : lane_ / 8 % 2) * (step_k / 2);
 #pragma unroll
     for (int i = 0; i < count; ++i) { // whole groups of 8 lines are immediates
       const int offset = k_major
-                             ? layout.element_offset(outer + lane() % 8, k + step * step_k) + 16 * i * layout.row_bytes
-                             : layout.element_offset(outer + 16 * i, k + lane() % 8) + step * step_k * layout.row_bytes;
+                             ? layout.element_offset(outer + lane_ % 8, k + step * step_k) + 16 * i * layout.row_bytes
+                             : layout.element_offset(outer + 16 * i, k + lane_ % 8) + step * step_k * layout.row_bytes;
       ptx::load_matrices<!k_major>(to[i], tile + offset);
     }
   }
@@ -127,6 +128,7 @@ public:
 private:
   const Params& params_;
   Tile first_;
+  int lane_ = LaneLayout().lane();
   double parts_[complex ? 2 : 1][blocks][columns / 2] = {};
 
   template <Side side, bool k_major, int count>
@@ -134,14 +136,14 @@ private:
     constexpr TileLayout layout = tile_layout(P::plan, side, k_major);
     // A and B may take a swizzle row's k in any order that they share. This one has no bank conflict in either layout.
     constexpr int steps_in_row = layout.row_elements() / 4;
-    const int q = lane() % 4;
+    const int q = lane_ % 4;
     const int s = step % steps_in_row;
     const int k = first_.k + (complex ? 2 * q + s : q % 2 + 2 * (q ^ s) + q / 2 * 8);
     const char* row = tile + layout.element_offset(0, (step - s) * 4);
 #pragma unroll
     for (int i = 0; i < count; ++i) {
       constexpr int period = k_major || complex ? 1 : 2; // groups of 8 until the swizzle repeats
-      to[i] = *reinterpret_cast<const T*>(row + layout.element_offset(first_outer + lane() / 4 + i % period * 8, k) +
+      to[i] = *reinterpret_cast<const T*>(row + layout.element_offset(first_outer + lane_ / 4 + i % period * 8, k) +
                                           layout.element_offset((i - i % period) * 8, 0));
     }
   }

@@ -36,6 +36,7 @@ public:
 
   // A fragment's layout is not documented, so the sums pass through shared memory, 32 x 32 at a time.
   GEMM_DEVICE void finish(LockstepSums<P>& sums, char* scratch) const {
+    const LaneLayout lane;
     auto* square = reinterpret_cast<typename P::Partial*>(scratch);
 #pragma unroll
     for (int row = 0; row < down * m; row += 32) {
@@ -51,7 +52,7 @@ public:
 #pragma unroll
         for (int i = 0; i < 32; ++i)
           sums.values[row / 16 + i / 16][column / 2 + i % 16] =
-              square[(i / 16 * 16 + row_of_value(i)) * 32 + column_of_value(i % 16)];
+              square[(i / 16 * 16 + lane.row(i)) * 32 + lane.column(i % 16)];
         __syncwarp();
       }
     }

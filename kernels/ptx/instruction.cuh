@@ -30,8 +30,8 @@ template <class Source, std::size_t... index> struct Spelled<Source, std::index_
 };
 
 // Turns the registers that an instruction summed into, which hold f16 in pairs, into values.
-template <Type accumulator, class Sum, int value_count, int register_count>
-GEMM_DEVICE void unpack(Sum (&values)[value_count], const std::uint32_t (&registers)[register_count]) {
+template <Type accumulator, class Sum, class Word, int value_count, int register_count>
+GEMM_DEVICE void unpack(Sum (&values)[value_count], const Word (&registers)[register_count]) {
 #pragma unroll
   for (int i = 0; i < value_count; ++i) {
     if constexpr (accumulator == Type::f16) values[i] = reinterpret<Vector<f16, 2>>(registers[i / 2]).values[i % 2];

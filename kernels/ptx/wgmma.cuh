@@ -19,32 +19,36 @@ template <Type accumulator, Variant variant> struct WgmmaFlags {
   }
 };
 
-// An asm statement must spell out each register, so there is an overload for every count from 2 to 128.
-// GEMM_WGMMA_FROM takes operand numbers two at a time: those it has passed are the sums, and the next are the rest.
+// An asm statement must spell out each register, so there is an overload for every count from 4 to 128.
+// GEMM_WGMMA_FROM takes operand numbers four at a time: those it has passed are the sums, and the next are the rest.
 // clang-format off
 #define GEMM_EMPTY()
-#define GEMM_RESCAN_4(...) __VA_ARGS__
-#define GEMM_RESCAN_3(...) GEMM_RESCAN_4(GEMM_RESCAN_4(GEMM_RESCAN_4(GEMM_RESCAN_4(__VA_ARGS__))))
-#define GEMM_RESCAN_2(...) GEMM_RESCAN_3(GEMM_RESCAN_3(GEMM_RESCAN_3(GEMM_RESCAN_3(__VA_ARGS__))))
-#define GEMM_RESCAN(...) GEMM_RESCAN_2(GEMM_RESCAN_2(GEMM_RESCAN_2(__VA_ARGS__)))
 #define GEMM_UNWRAP(...) __VA_ARGS__
+#define GEMM_RESCAN_1(...) __VA_ARGS__
+#define GEMM_RESCAN_4(...) GEMM_RESCAN_1(GEMM_RESCAN_1(GEMM_RESCAN_1(__VA_ARGS__)))
+#define GEMM_RESCAN_13(...) GEMM_RESCAN_4(GEMM_RESCAN_4(GEMM_RESCAN_4(__VA_ARGS__)))
+#define GEMM_RESCAN_31(...) GEMM_RESCAN_4(GEMM_RESCAN_13(GEMM_RESCAN_13(__VA_ARGS__)))
 #define GEMM_WGMMA_AGAIN() GEMM_WGMMA_FROM
-#define GEMM_WGMMA_FROM(list, operands, i, j, k, l, m, ...)                                                      \
-  template <class Name, class Flags>                                                                             \
-  GEMM_DEVICE void wgmma(std::uint32_t (&d)[i], std::uint64_t a, std::uint64_t b, int accumulate) {              \
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #k ", 0; wgmma.mma_async.sync.aligned.%" #l                  \
-                 " {" list "}, %" #i ", %" #j ", p%" #m "; }" : GEMM_UNWRAP operands                             \
-                 : "l"(a), "l"(b), "r"(accumulate), GEMM_TEXT(Spelled<Name>::value), GEMM_TEXT(Spelled<Flags>::value)); \
-  }                                                                                                              \
-  __VA_OPT__(GEMM_WGMMA_AGAIN GEMM_EMPTY()()(list ", %" #i ", %" #j, (GEMM_UNWRAP operands, "+r"(d[i]), "+r"(d[j])), \
-                                             k, l, m, __VA_ARGS__))
-GEMM_RESCAN(GEMM_WGMMA_FROM("%0, %1", ("+r"(d[0]), "+r"(d[1])),
-  2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25,
-  26, 27, 28, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40, 41, 42, 43, 44, 45, 46, 47, 48, 49,
-  50, 51, 52, 53, 54, 55, 56, 57, 58, 59, 60, 61, 62, 63, 64, 65, 66, 67, 68, 69, 70, 71, 72, 73,
-  74, 75, 76, 77, 78, 79, 80, 81, 82, 83, 84, 85, 86, 87, 88, 89, 90, 91, 92, 93, 94, 95, 96, 97,
-  98, 99, 100, 101, 102, 103, 104, 105, 106, 107, 108, 109, 110, 111, 112, 113, 114, 115, 116, 117, 118, 119, 120, 121,
-  122, 123, 124, 125, 126, 127, 128, 129, 130, 131, 132))
+#define GEMM_WGMMA_FROM(Word, kind, list, sums, i, j, k, l, m, ...)                                                    \
+  template <class Name, class Flags>                                                                                   \
+  GEMM_DEVICE void wgmma(Word (&d)[i], std::uint64_t a, std::uint64_t b, int accumulate) {                             \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #k ", 0; wgmma.mma_async.sync.aligned.%" #l                        \
+                 " {" list "}, %" #i ", %" #j ", p%" #m "; }" : GEMM_UNWRAP sums : "l"(a), "l"(b), "r"(accumulate),    \
+                 GEMM_TEXT(Spelled<Name>::value), GEMM_TEXT(Spelled<Flags>::value));                                   \
+  }                                                                                                                    \
+  __VA_OPT__(GEMM_WGMMA_AGAIN GEMM_EMPTY()()(Word, kind, list ", %" #i ", %" #j ", %" #k ", %" #l,                     \
+             (GEMM_UNWRAP sums, kind(d[i]), kind(d[j]), kind(d[k]), kind(d[l])), m, __VA_ARGS__))
+#define GEMM_WGMMA(Word, kind)                                                                                         \
+  GEMM_RESCAN_31(GEMM_WGMMA_FROM(Word, kind, "%0, %1, %2, %3", (kind(d[0]), kind(d[1]), kind(d[2]), kind(d[3])),       \
+  4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, \
+  26, 27, 28, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40, 41, 42, 43, 44, 45, 46, 47, \
+  48, 49, 50, 51, 52, 53, 54, 55, 56, 57, 58, 59, 60, 61, 62, 63, 64, 65, 66, 67, 68, 69, \
+  70, 71, 72, 73, 74, 75, 76, 77, 78, 79, 80, 81, 82, 83, 84, 85, 86, 87, 88, 89, 90, 91, \
+  92, 93, 94, 95, 96, 97, 98, 99, 100, 101, 102, 103, 104, 105, 106, 107, 108, 109, 110, 111, 112, 113, \
+  114, 115, 116, 117, 118, 119, 120, 121, 122, 123, 124, 125, 126, 127, 128, 129, 130, 131, 132))
+// Sums must keep their type: after a cast, ptxas copies all of them out of wgmma's registers before it adds to one.
+GEMM_WGMMA(float, "+f")
+GEMM_WGMMA(std::int32_t, "+r")
 // clang-format on
 
 GEMM_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -54,9 +58,12 @@ template <int pending> GEMM_DEVICE void wgmma_wait() {
 }
 
 // The compiler does not know that wgmma writes its registers late. This keeps their uses on their side of a wait.
-template <int count> GEMM_DEVICE void pin(std::uint32_t (&registers)[count]) {
+template <class Word, int count> GEMM_DEVICE void pin(Word (&registers)[count]) {
 #pragma unroll
-  for (std::uint32_t& value : registers) asm volatile("" : "+r"(value)::"memory");
+  for (Word& word : registers) {
+    if constexpr (std::same_as<Word, float>) asm volatile("" : "+f"(word)::"memory");
+    else asm volatile("" : "+r"(word)::"memory");
+  }
 }
 
 } // namespace gemm::detail::ptx

@@ -38,6 +38,19 @@ template <std::floating_point Real> constexpr Real times_sigmoid(Real x, Real t)
 }
 
 template <std::floating_point Real> constexpr Real gelu(Real x) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::same_as<Real, float>) {
+    if (!std::is_constant_evaluated()) {
+      // A minimax fit to log2 of the normal distribution's tail, good to 5e-8 of its mass: half of erf's instructions.
+      float tail = -9.5870131e-07F;
+      for (const float coefficient : {1.67333015e-05F, -8.00840795e-05F, -3.84015844e-04F, 7.36740361e-03F,
+                                      -5.26897127e-02F, -0.459150506F, -1.15111149F, -0.999999884F})
+        tail = tail * std::abs(x) + coefficient;
+      asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(tail));
+      return x * (x < 0 ? tail : 1 - tail);
+    }
+  }
+#endif
   const Real t = x * Real(0.7071067811865476);
   return Real(0.5) * x * (1 + (std::is_constant_evaluated() ? static_cast<Real>(erf_series(t)) : std::erf(t)));
 }

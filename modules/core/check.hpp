@@ -88,8 +88,10 @@ constexpr void check_operand(Checker& check, const Config& c, const Operand& ope
 constexpr bool can_multicast(int lines, int blocks) { return lines % (8 * blocks) == 0; }
 
 constexpr void check_hopper(Checker& check, const Config& asked, const Plan& p) {
-  // An MN-major B is swizzled in rows of 32 bytes or more, and integer wgmma skips odd multiples of 8.
-  const bool coarse_n = !is_k_major_b(p.b.order) || (p.accumulator == Type::s32 && p.tile.n > 24);
+  // An MN-major B is swizzled in rows of 32 bytes or more, f16 sums come four registers at a time, and integer
+  // wgmma skips odd multiples of 8.
+  const bool coarse_n =
+      !is_k_major_b(p.b.order) || p.accumulator == Type::f16 || (p.accumulator == Type::s32 && p.tile.n > 24);
   check.multiple(Rule::tile_multiple, "tile.m", p.tile.m, 64);
   check.multiple(Rule::tile_multiple, "tile.n", p.tile.n, coarse_n ? 16 : 8);
   check.multiple(Rule::tile_multiple, "tile.k", p.tile.k, p.instruction.k);
@@ -97,7 +99,7 @@ constexpr void check_hopper(Checker& check, const Config& asked, const Plan& p) 
   check.equal_or_default(Rule::warp_tile_on_wgmma, "warp_tile.m", asked.warp_tile.m, p.warp_tile.m);
   check.equal_or_default(Rule::warp_tile_on_wgmma, "warp_tile.n", asked.warp_tile.n, p.warp_tile.n);
   check.equal_or_default(Rule::warp_tile_on_wgmma, "warp_tile.k", asked.warp_tile.k, p.warp_tile.k);
-  check.at_most(Rule::accumulator_registers, "", p.accumulator_registers, p.registers - 40);
+  check.at_most(Rule::accumulator_registers, "", p.accumulator_registers, p.registers - 48);
   if (p.loader != Loader::tma) return;
   const int a_lines = is_k_major_a(p.a.order) ? p.tile.m : p.tile.k;
   const int b_lines = is_k_major_b(p.b.order) ? p.tile.n : p.tile.k;

@@ -67,7 +67,7 @@ constexpr double estimate_us(const Plan& plan, const Strategy& strategy, const S
   const double weight = 1 + shape.terms + (shape.activation == Activation::none ? 0 : 1);
   const double store_rate = c.store_rate * (shape.d_aligned ? 1 : 0.4) * (shape.d_row_major ? 1 : 0.6);
   const double epilogue = c.tile + steps * c.step * weight + tile.m * tile.n * bytes(shape.d_type) / store_rate;
-  const bool hidden = plan.schedule == Schedule::pingpong || (packs && plan.accumulator_registers <= 128);
+  const bool hidden = plan.schedule == Schedule::pingpong || (packs && results_can_wait(plan));
   const double between = hidden ? overlapped(mainloop, epilogue) + (plan.schedule == Schedule::pingpong ? 0 : c.tile)
                                 : mainloop + epilogue;
   const double computing = (rounds - 1) * between + mainloop;

@@ -143,8 +143,9 @@ constexpr void plan_hopper(Plan& plan) {
 
   // setmaxnreg moves registers from the producer to the consumers, in steps of 8.
   const int pool = 3 * (registers_per_sm / (plan.threads * plan.blocks_per_sm) / 8 * 8);
-  plan.producer_registers = !tma ? 72 : plan.blocks_per_sm == 2 ? 32 : 40;
+  plan.producer_registers = tma ? 24 : 72;
   plan.registers = (pool - plan.producer_registers) / 16 * 8;
+  plan.producer_registers = pool - 2 * plan.registers;
 }
 
 // Halves the tile until there are four warps or more, none with over 128 accumulator registers.

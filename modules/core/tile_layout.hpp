@@ -73,6 +73,13 @@ struct PieceLayout {
 inline constexpr int packed_piece_columns = 64;
 constexpr int piece_columns(const Plan& plan) { return 32 / words(plan.accumulator); }
 
+// Whether such results wait in registers for the next mainloop. Pingpong has no need to: its other warpgroup keeps
+// the tensor cores busy.
+constexpr bool results_can_wait(const Plan& plan) {
+  return plan.schedule == Schedule::cooperative &&
+         plan.accumulator_registers + plan.tile.m * plan.tile.n / 512 + 48 <= plan.registers;
+}
+
 // The columns of a piece that the epilogue evaluates at a time, in the registers that the accumulators leave.
 constexpr int step_columns(const Plan& plan) {
   const int spare_registers = plan.registers - plan.accumulator_registers;

@@ -92,6 +92,8 @@ struct Tiling {
     const int worker_blocks = cluster_blocks(strategy.cluster);
     const bool in_cluster = strategy.reduction == Reduction::cluster;
     const Index tile_bytes = Index{plan.tile.m} * plan.tile.n * bytes(plan.accumulator);
+    const int k_tiles = static_cast<int>(ceil_div(shape.k, plan.tile.k));
+    const int slices = min(strategy.slices, k_tiles); // empty slices would add nothing
     blocks_in_cluster = worker_blocks * (in_cluster ? strategy.slices : 1);
     gates =
         is_gated(shape.activation) && strategy.reduction != Reduction::parallel && loads_halves(plan, strategy, shape);
@@ -99,24 +101,25 @@ struct Tiling {
     rows = static_cast<int>(ceil_div(shape.m, plan.tile.m * strategy.cluster.m));
     columns = static_cast<int>(ceil_div(shape.n, plan.tile.n * strategy.cluster.n));
     const Index tiles = Index{rows} * columns * shape.batches;
-    const int k_tiles = static_cast<int>(ceil_div(shape.k, plan.tile.k));
+
     const Index streamed = strategy.reduction == Reduction::stream_k ? min(tiles, 16 * gpu.sms) * k_tiles : 0;
 
-    if (max(tiles * strategy.slices * worker_blocks, streamed) > max_work_items) obstacle = Obstacle::too_many_tiles;
+    if (max(tiles * slices * worker_blocks, streamed) > max_work_items) obstacle = Obstacle::too_many_tiles;
     else if (in_cluster && plan.math != Math::wgmma) obstacle = Obstacle::cluster_needs_wgmma;
     else if (blocks_in_cluster > max_cluster_blocks) obstacle = Obstacle::cluster_too_large;
     else if (in_cluster && tile_bytes > plan.shared.staging_offset) obstacle = Obstacle::sums_exceed_ring;
     if (obstacle != Obstacle::none) return;
+    if (in_cluster) blocks_in_cluster = worker_blocks * slices;
 
     // Room for a second Hopper block is kept for the next kernel's.
     const int per_sm = plan.math == Math::wgmma || shape.max_sms > 0 ? 1 : plan.blocks_per_sm;
     const int sms = usable_sms(gpu, blocks_in_cluster, shape.max_sms);
     resident_workers = max(sms * per_sm / worker_blocks, 1);
-    work = WorkList(static_cast<int>(tiles), k_tiles, strategy.slices, strategy.reduction, resident_workers);
+    work = WorkList(static_cast<int>(tiles), k_tiles, slices, strategy.reduction, resident_workers);
     blocks = work.workers * worker_blocks;
     if (sms < blocks_in_cluster || (shape.max_sms > 0 && blocks > shape.max_sms)) obstacle = Obstacle::too_few_sms;
 
-    if (strategy.reduction == Reduction::parallel) reduced_slices = strategy.slices;
+    if (strategy.reduction == Reduction::parallel) reduced_slices = slices;
     else if (is_gated(shape.activation) && !gates) reduced_slices = 1;
     batch_elements = round_up(shape.m, 16) * round_up(shape.n, 8);
     const Index slots = Index{work.slots()} * worker_blocks;
@@ -137,7 +140,7 @@ private:
 // The rows of a band of the tile order: as many as make the tiles in flight a square.
 constexpr int band_rows(const Plan& plan, const Strategy& strategy, const Tiling& tiling) {
   const int area =
-      tiling.work.workers / strategy.slices * plan.tile.n * strategy.cluster.n / (plan.tile.m * strategy.cluster.m);
+      tiling.work.workers / tiling.work.slices * plan.tile.n * strategy.cluster.n / (plan.tile.m * strategy.cluster.m);
   int side = 1;
   while (side * side < area) ++side;
   return ceil_div(tiling.rows, max((tiling.rows + side / 2) / side, 1));

@@ -77,7 +77,7 @@ struct WorkList {
 
   constexpr WorkList() = default;
 
-  // `resident` workers fit on the GPU at a time.
+  // `resident` workers fit on the GPU at a time. There are no more slices than k-tiles.
   constexpr WorkList(int tiles, int k_tile_count, int slice_count, Reduction how, int resident)
       : reduction(how), items(tiles * slice_count), slices(slice_count), k_tiles(k_tile_count),
         k_split(k_tile_count, slice_count) {

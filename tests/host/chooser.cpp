@@ -127,7 +127,9 @@ void require_can_run(const Choice& choice, const Problem& problem) {
 
   const int sms = problem.options.max_sms == 0 ? problem.gpu.sms : std::min(problem.options.max_sms, problem.gpu.sms);
   const bool in_cluster = choice.reduction == Reduction::cluster;
-  REQUIRE(planned.cluster.m * planned.cluster.n * (in_cluster ? choice.split_k : 1) <= std::min(sms, 8));
+  const std::int64_t k_tiles = (problem.a.columns + planned.tile.k - 1) / planned.tile.k;
+  const auto slices = std::min<std::int64_t>(choice.split_k, k_tiles); // empty ones get no block
+  REQUIRE(planned.cluster.m * planned.cluster.n * (in_cluster ? slices : 1) <= std::min(sms, 8));
   REQUIRE((!in_cluster || planned.math == Math::wgmma));
   REQUIRE((choice.split_k == 1 || (choice.split_k > 1 && choice.reduction != Reduction::automatic)));
 
@@ -135,7 +137,9 @@ void require_can_run(const Choice& choice, const Problem& problem) {
   REQUIRE((choice.repacks_a || reads_in_place(choice.swapped ? planned.b : planned.a, as_read(problem.a))));
   REQUIRE((choice.repacks_b || reads_in_place(choice.swapped ? planned.a : planned.b, as_read(problem.b))));
   REQUIRE((choice.workspace_bytes > 0 || !(choice.repacks_a || choice.repacks_b)));
-  REQUIRE((choice.panels >= 1 && choice.estimated_us > 0 && choice.estimated_us < 1e15));
+  REQUIRE(choice.panels >= 1);
+  REQUIRE(choice.estimated_us > 0);
+  REQUIRE(choice.estimated_us < 1e15);
 }
 
 } // namespace
@@ -151,7 +155,7 @@ TEST_CASE("the built-in kernels are valid and have distinct names") {
   CHECK(!names.empty());
 }
 
-TEST_CASE("any problem on any GPU gets a kernel that can run it within the scratch limit") {
+TEST_CASE("any problem on any GPU gets a kernel that can run it") {
   Random random(13);
   for (int draw = 0; draw < 10'000; ++draw) {
     Problem problem = any_problem(random);
@@ -160,7 +164,18 @@ TEST_CASE("any problem on any GPU gets a kernel that can run it within the scrat
     const Choice choice = problem.choice();
     require_can_run(choice, problem);
     REQUIRE(!choice.why.empty());
-    REQUIRE(choice.workspace_bytes <= scratch_limit_bytes);
+    if (problem.options.activation == Activation::none) REQUIRE(choice.workspace_bytes <= scratch_limit_bytes);
+  }
+}
+
+// Where a kernel cannot gate, the sums of both halves pass through the workspace.
+TEST_CASE("a gated product stays within the scratch limit too") {
+  Random random(17);
+  for (int draw = 0; draw < 10'000; ++draw) {
+    const Problem problem = any_problem(random);
+    if (problem.options.activation == Activation::none) continue;
+    INFO(problem.describe());
+    REQUIRE(problem.choice().workspace_bytes <= scratch_limit_bytes);
   }
 }
 

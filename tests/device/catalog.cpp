@@ -1,0 +1,123 @@
+module;
+#include "configs/foreign.hpp"
+#include "configs/formats.hpp"
+#include "configs/policies.hpp"
+#include "configs/required.hpp"
+#include "configs/typical.hpp"
+
+#include <functional>
+#include <vector>
+module catalog;
+
+namespace harness {
+namespace {
+
+Routes joined(std::initializer_list<Routes> parts) {
+  Routes whole;
+  for (const Routes& part : parts) whole.insert(whole.end(), part.begin(), part.end());
+  return whole;
+}
+
+template <const auto&... tables> Routes from() { return joined({through_each<tables>()...}); }
+
+} // namespace
+
+Routes kernels(Group group) {
+  using namespace configs;
+  switch (group) {
+  case Group::required: return from<required_tma, required_cp_async, required_simt>();
+  case Group::half_simt: return from<half_simt>();
+  case Group::typical: return from<typical_sm90, typical_sm80, typical_sm75>();
+  case Group::own_epilogue:
+    return joined({through_each<typical_sm90, MaskedSum>(), through_each<typical_sm80, MaskedSum>(),
+                   through_each<typical_sm75, MaskedSum>()});
+  case Group::hopper_layouts: return from<hopper_layouts>();
+  case Group::hopper_odd_tiles: return from<hopper_odd_tiles>();
+  case Group::pingpong_clusters: return from<pingpong_clusters>();
+  case Group::mma: return from<mma_sm80, mma_sm75>();
+  case Group::wmma: return from<wmma_sm80, wmma_sm75>();
+  case Group::formats: return from<formats_tma, formats_cp_async, formats_sm80, formats_sm75, formats_simt>();
+  case Group::foreign: return from<foreign>();
+  }
+  return {};
+}
+
+Routes kernels(Group group, const Wanted& wanted) {
+  Routes routes = kernels(group);
+  std::erase_if(routes, [&](const Route& route) { return !wanted(*route.plan); });
+  return routes;
+}
+
+Routes kernels(const Wanted& wanted) {
+  using enum Group;
+  Routes routes;
+  for (const Group group :
+       {typical, required, half_simt, hopper_layouts, hopper_odd_tiles, pingpong_clusters, mma, wmma, formats})
+    routes = joined({routes, kernels(group, wanted)});
+  return routes;
+}
+
+Routes library_and(const Routes& others) { return joined({{through_matmul(), through_c_api()}, others}); }
+Routes everywhere() { return library_and(kernels(Group::typical)); }
+Routes three_ways() { return library_and({kernels(Group::typical).front()}); }
+
+void add(Cases& cases, const Routes& routes, const Case& test) {
+  for (const Route& route : routes) cases.push_back(on(route, test));
+}
+
+void add_each_reduction(Cases& cases, const Routes& routes, const Case& test, int slices) {
+  for (const Route& route : routes)
+    for (const Split split : splits(route, slices)) cases.push_back(with(split, on(route, test)));
+}
+
+bool Format::available() const {
+  if (is_fp8(a)) return build_arch >= Arch::sm90;
+  const bool needs_sm80 = a == Type::bf16 || tf32 || (a == Type::b1 && popcount == Popcount::of_and);
+  return !needs_sm80 || build_arch >= Arch::sm80;
+}
+
+std::vector<Type> Format::outputs() const {
+  if (a == Type::f64 || is_complex(a)) return {a};
+  std::vector<Type> types{Type::f32, Type::f16, Type::bf16, Type::s8, Type::e4m3, Type::e5m2};
+  if (is_integer(a)) types.insert(types.begin(), Type::s32);
+  return types;
+}
+
+Case Format::into(Type output, Case test) const {
+  test.a.type = a;
+  test.b.type = b;
+  test.d.type = output;
+  if (test.c) test.c->type = output;
+  test.options.tf32 = tf32;
+  test.options.fast_accumulation = fast_accumulation;
+  test.options.popcount = popcount;
+  return test;
+}
+
+std::vector<Format> all_formats() {
+  std::vector<Format> formats{{Type::f16},
+                              {Type::bf16},
+                              {Type::f32},
+                              {.a = Type::f32, .tf32 = true},
+                              {Type::f64},
+                              {Type::c32},
+                              {Type::c64},
+                              {Type::b1},
+                              {.a = Type::b1, .popcount = Popcount::of_xor}};
+  for (const auto& [first, second] : {std::pair{Type::s8, Type::u8}, {Type::s4, Type::u4}, {Type::e4m3, Type::e5m2}})
+    for (const Type a : {first, second})
+      for (const Type b : {first, second}) {
+        formats.push_back({a, b});
+        if (is_fp8(a)) formats.push_back({.a = a, .b = b, .fast_accumulation = true});
+      }
+  return formats;
+}
+
+Case in_layout(int index, Case test) {
+  test.a.order = both_orders[index % 2];
+  test.b.order = both_orders[1 - index / 2 % 2];
+  test.d.order = both_orders[index / 4 % 2];
+  return test;
+}
+
+} // namespace harness

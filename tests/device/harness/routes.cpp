@@ -1,0 +1,107 @@
+// Routes into the library, and the cases that fit a kernel.
+module;
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+module harness;
+
+namespace harness {
+namespace {
+
+void adopt(Layout& layout, const Operand& operand) {
+  layout.type = stored_as(operand.type);
+  layout.order = operand.order;
+  layout.alignment = operand.alignment;
+  layout.offset = operand.alignment;
+  layout.odd_pitch = operand.alignment * bits(operand.type) < 128;
+}
+
+void add_ragged_cases(Cases& cases, const Route& kernel, const Plan& plan) {
+  const auto add = [&](const Case& test) { cases.push_back(on(kernel, test)); };
+  const Index m = Index{plan.tile.m} * plan.cluster.m;
+  const Index n = Index{plan.tile.n} * plan.cluster.n;
+  const Index k = plan.tile.k;
+  const int blocks = plan.cluster.m * plan.cluster.n;
+  const c64 alpha = plan.d.type == Type::s32 ? c64(3) : c64(0.5, is_complex(plan.d.type) ? -1.5 : 0);
+  const c64 beta(2, is_complex(plan.d.type) ? 0.5 : 0);
+  add({.shape = {3, 5, 7}});
+  add({.shape = {2 * m, n, 2 * k}});
+  add({.shape = {m + 9, n + 17, (plan.stages + 1) * k + 3, 2}, .d = {.padding = 9}, .alpha = alpha, .beta = beta});
+  add({.shape = {3 * m - 5, n + 8, 2 * k + 1, 2}, .options = {.max_sms = blocks}});
+  for (const Split split : splits(kernel, 3)) {
+    if (split.reduction == Reduction::automatic) continue;
+    const int max_sms = split.reduction == Reduction::cluster ? 0 : 5 * blocks; // that one is not persistent
+    add(with(split, {.shape = {m + 1, n - 3, (split.reduction == Reduction::stream_k ? 19 : 7) * k - 1, 3},
+                     .alpha = alpha,
+                     .beta = beta,
+                     .options = {.max_sms = max_sms}}));
+  }
+}
+
+// The slices share a cluster of at most 8 blocks, and each keeps its sums in its stages.
+bool sums_in_cluster(const Plan& plan, int slices) {
+  return plan.math == Math::wgmma && slices * plan.cluster.m * plan.cluster.n <= 8 &&
+         plan.tile.m * plan.tile.n * bits(plan.accumulator) / 8 <= plan.shared.staging_offset;
+}
+
+std::size_t matmul_workspace(const Call& call) { return workspace_bytes(call.a, call.b, call.d, call.options); }
+
+} // namespace
+
+Route through_matmul() {
+  return {"matmul", [](const Call& call) { return matmul(call.a, call.b, call.d, call.options); }, matmul_workspace};
+}
+
+Route through_matmul(const Choice& choice) {
+  return {"matmul[" + describe(choice) + "]",
+          [choice](const Call& call) { return matmul(call.a, call.b, call.d, call.options, choice); },
+          [bytes = choice.workspace_bytes](const Call&) { return bytes; }};
+}
+
+Route through_kernel(const Plan& plan, Status (*launch)(const Call&), std::size_t (*workspace_bytes)(const Call&)) {
+  return {"run<" + describe(plan) + ">", launch, workspace_bytes, plan};
+}
+
+Route tampered(const Route& route, const std::function<void(Call&)>& change) {
+  Route changed = route;
+  changed.launch = [launch = route.launch, change](Call call) {
+    change(call);
+    return launch(call);
+  };
+  return changed;
+}
+
+Case on(const Route& route, Case test) {
+  test.route = route;
+  if (!route.plan) return test;
+  adopt(test.a, route.plan->a);
+  adopt(test.b, route.plan->b);
+  adopt(test.d, route.plan->d);
+  if (test.c) adopt(*test.c, route.plan->d);
+  test.options.tf32 = test.options.fast_accumulation = false;
+  if (test.a.type == Type::b1 && route.plan->arch == Arch::sm75) test.options.popcount = Popcount::of_xor;
+  return test;
+}
+
+std::vector<Split> splits(const Route& route, int slices) {
+  std::vector<Split> all{{}, {Reduction::parallel, slices}, {Reduction::serial, slices}, {Reduction::stream_k, 0}};
+  if (route.plan ? sums_in_cluster(*route.plan, slices) : build_arch == Arch::sm90)
+    all.push_back({Reduction::cluster, slices});
+  return all;
+}
+
+Case with(Split split, Case test) {
+  test.options.reduction = split.reduction;
+  test.options.split_k = split.slices;
+  return test;
+}
+
+Cases ragged_cases(const Routes& kernels) {
+  Cases cases;
+  for (const Route& kernel : kernels)
+    if (kernel.plan) add_ragged_cases(cases, kernel, *kernel.plan);
+  return cases;
+}
+
+} // namespace harness

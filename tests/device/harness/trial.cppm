@@ -1,0 +1,67 @@
+// A case with its data: one set of values on the host and on the GPU, ready to launch and to judge.
+module;
+#include <cstddef>
+#include <list>
+#include <string>
+export module harness:trial;
+import :cases;
+import :tensor;
+
+namespace harness {
+
+// gemm::reference on host memory, spread over the cores.
+Status oracle(const Call& call, bool own_epilogue);
+
+// The random values of A or B.
+Spread operand_spread(const Case& test, Type type, Values values);
+
+// The case's alpha, times a power of two that keeps the results within a narrow output type.
+c64 fitted_alpha(const Case& test, Values values);
+
+Tolerance tolerance(const Case& test, Values values);
+
+} // namespace harness
+
+export namespace harness {
+
+// A case's A, B and D without memory, for choose() and candidates().
+Call outline(const Case& test);
+
+class Trial {
+public:
+  // `test` must outlive the Trial.
+  Trial(const Case& test, Values values);
+
+  // The command that repeats the case, and its description.
+  [[nodiscard]] const std::string& line() const { return line_; }
+  [[nodiscard]] const Call& call() const { return device_; }
+
+  // Launches the case as often as it asks, and says what is wrong, if anything.
+  [[nodiscard]] std::string run();
+  // For a test that launches call() itself.
+  [[nodiscard]] std::string judge();
+  // The bits of D's elements, row by row.
+  [[nodiscard]] Bytes result() const;
+
+private:
+  const Case& test_;
+  Values values_;
+  std::string line_;
+  std::list<Tensor> tensors_;
+  Tensor* d_ = nullptr;
+  Tensor* workspace_ = nullptr;
+  Call host_;
+  Call device_;
+
+  Tensor& add(const Layout& layout, Index rows, Index columns, std::byte junk = poison);
+  void add_operands();
+  void add_residual();
+  void add_term(AnyView Options::* member, const Term& term, const Formula& formula = {});
+  void add_scalar(Scalar Options::* member, c64 value);
+  void add_workspace();
+  void fill_in(Tensor& tensor, const Formula& formula, Spread spread, int salt) const;
+  [[nodiscard]] Status launch() const;
+  [[nodiscard]] std::string judge_refusal(const Status& status) const;
+};
+
+} // namespace harness

@@ -1,0 +1,121 @@
+// Random problems for matmul. Problem i depends only on GEMM_TEST_SEED and on i.
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+import catalog;
+using namespace harness;
+
+namespace {
+
+Index draw_extent(Dice& dice) {
+  if (dice.percent(1)) return 0;
+  if (dice.percent(20)) return 8 * dice.one_of({1, 2, 4, 8, 16, 24, 32}) + dice.one_of({-1, 0, 0, 1});
+  return 1 + dice.below(dice.one_of({4, 40, 40, 40, 160, 160, 160, 400}));
+}
+
+Shape draw_shape(Dice& dice) {
+  Shape shape{draw_extent(dice), draw_extent(dice), draw_extent(dice), dice.percent(70) ? 1 : dice.below(7)};
+  if (dice.percent(10)) shape.*dice.one_of({&Shape::m, &Shape::n, &Shape::k, &Shape::k}) = dice.below(5000);
+  if (shape.m * shape.n * shape.k * shape.batches > 50'000'000) return draw_shape(dice);
+  return shape;
+}
+
+Layout draw_layout(Dice& dice, Type type, bool aligned, bool is_output) {
+  Layout layout{.type = type, .order = dice.one_of({Order::row_major, Order::column_major})};
+  const int most = 128 / bits(type);
+  layout.alignment = aligned ? most : std::min(most, dice.one_of({1, 1, 1, 2, 4, 8, 128}));
+  layout.offset = layout.alignment * dice.one_of({0, 0, 1, 3});
+  layout.padding = dice.one_of({0, 0, 1, 40});
+  layout.batch_gap = dice.one_of({0, 0, 1, 5});
+  if (dice.percent(15)) layout.batches = Batches::side_by_side;
+  if (!is_output && dice.percent(20)) layout.batches = dice.one_of({Batches::repeated, Batches::single});
+  return layout;
+}
+
+Term draw_term(Dice& dice, Span span, Type type) {
+  if (!dice.percent(35)) return {};
+  return {dice.percent(20) ? Span::one : span, type, dice.below(3), dice.percent(15), dice.percent(30)};
+}
+
+c64 draw_scalar(Dice& dice, Type output) {
+  if (output == Type::s32) return dice.one_of({0, 1, 1, 1, -1, 2, 3});
+  return {dice.one_of({0.0, 1.0, 1.0, 1.0, -1.0, 0.5, 0.125, -1.5}),
+          is_complex(output) ? dice.one_of({0.0, 0.5, -2.0}) : 0};
+}
+
+void draw_epilogue(Dice& dice, Case& test) {
+  const Type value = scalar_type(test.d.type);
+  test.alpha = draw_scalar(dice, test.d.type);
+  if (dice.percent(50)) test.beta = draw_scalar(dice, test.d.type);
+  test.in_place = dice.percent(20);
+  if (!test.in_place && dice.percent(40)) test.c = draw_layout(dice, test.d.type, dice.percent(50), false);
+  test.scalars_on_device = dice.percent(15);
+  test.bias = draw_term(dice, dice.one_of({Span::rows, Span::columns}),
+                        value == Type::f32 ? dice.one_of({Type::f16, Type::bf16, Type::f32}) : value);
+  if (value == Type::f32) test.row_scale = draw_term(dice, Span::rows, Type::f32);
+  if (value == Type::f32) test.column_scale = draw_term(dice, Span::columns, Type::f32);
+  const Activation last = is_complex(value)    ? Activation::none
+                          : value == Type::s32 ? Activation::relu
+                                               : Activation::geglu_tanh;
+  if (dice.percent(50)) test.options.activation = static_cast<Activation>(dice.below(static_cast<Index>(last) + 1));
+  if (is_gated(test.options.activation)) test.shape.n += test.shape.n % 2;
+}
+
+void draw_tuning(Dice& dice, Case& test) {
+  Options& options = test.options;
+  if (dice.percent(25)) options.max_sms = dice.one_of({1, 2, 3, 5, 8, 17, 64, 131, 1000});
+  options.batch_invariant = dice.percent(10);
+  if (dice.percent(20)) test.scratch = Scratch::exact_workspace;
+  if (!dice.percent(25)) return;
+  options.reduction = dice.one_of({Reduction::automatic, Reduction::parallel, Reduction::serial, Reduction::stream_k});
+  if (options.reduction == Reduction::stream_k) options.batch_invariant = false;
+  else options.split_k = 1 + static_cast<int>(dice.below(7));
+  // A tile's serial slices run at the same time.
+  if (options.reduction == Reduction::serial && options.max_sms != 0)
+    options.max_sms = std::max(options.max_sms, options.split_k);
+}
+
+Case draw_case(Index seed, Index index, const std::vector<Format>& formats) {
+  Dice dice(seed, index);
+  Format format = dice.percent(40) ? Format{dice.one_of({Type::f16, Type::bf16})} : dice.one_of(formats);
+  if (!format.available()) format = {Type::f16};
+  const Type output = dice.percent(50)       ? dice.one_of(format.outputs())
+                      : bits(format.a) == 16 ? format.a
+                                             : format.outputs().front();
+  const bool aligned = dice.percent(50);
+  Case test = format.into(output, {.route = through_matmul(),
+                                   .shape = draw_shape(dice),
+                                   .a = draw_layout(dice, format.a, aligned, false),
+                                   .b = draw_layout(dice, format.b, aligned, false),
+                                   .d = draw_layout(dice, output, aligned, true),
+                                   .seed = static_cast<std::uint64_t>(index)});
+  if (is_complex(format.a)) test.a.conjugate = dice.percent(30);
+  if (is_complex(format.b)) test.b.conjugate = dice.percent(30);
+  if (dice.percent(60)) draw_epilogue(dice, test);
+  draw_tuning(dice, test);
+  test.selector =
+      "GEMM_TEST_SEED=" + std::to_string(seed) + " GEMM_TEST_FIRST=" + std::to_string(index) + " GEMM_TEST_COUNT=1";
+  return test;
+}
+
+} // namespace
+
+TEST_SUITE("random") {
+  TEST_CASE("random problems") {
+    const Index seed = setting("GEMM_TEST_SEED", 1);
+    const Index first = setting("GEMM_TEST_FIRST", 0);
+    const Index end = first + setting("GEMM_TEST_COUNT", 1500);
+    const std::vector<Format> formats = all_formats();
+    constexpr Index problems_at_a_time = 10'000;
+    for (Index start = first; start < end; start += problems_at_a_time) {
+      Cases cases;
+      for (Index index = start; index < std::min(end, start + problems_at_a_time); ++index)
+        cases.push_back(draw_case(seed, index, formats));
+      expect_right(cases);
+    }
+  }
+}

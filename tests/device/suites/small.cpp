@@ -1,0 +1,64 @@
+// A few tiny cases of every policy, loader and reduction, for compute-sanitizer: see sanitize.sh.
+#include <doctest/doctest.h>
+
+#include <functional>
+#include <vector>
+
+import catalog;
+using namespace harness;
+
+namespace {
+
+void expect_tight(Cases cases) {
+  for (Case& test : cases) {
+    test.tight = true;
+    expect_right(test, Values::reals);
+  }
+}
+
+} // namespace
+
+TEST_SUITE("small") {
+  TEST_CASE("small: each policy with each reduction") {
+    Cases cases;
+    for (const Route& kernel : kernels(Group::typical)) {
+      const Plan& plan = *kernel.plan;
+      // Three tiles for one block or cluster, so that the ring wraps and the staging buffers are reused.
+      const Index k = (plan.stages / 3 + 1) * plan.tile.k + 3;
+      add(cases, {kernel}, {.shape = {70, 41, k, 3}, .options = {.max_sms = plan.cluster.m * plan.cluster.n}});
+      for (const Split split : splits(kernel, 2))
+        add(cases, {kernel}, with(split, {.shape = {19, 41, 2 * plan.tile.k + 3}, .beta = 2, .bias = {Span::columns}}));
+    }
+    expect_tight(cases);
+  }
+
+  TEST_CASE("small: gating and a user's functor") {
+    Cases cases;
+    add(cases, kernels(Group::own_epilogue), {.shape = {19, 42, 35}, .options = {.activation = Activation::swiglu}});
+    expect_tight(cases);
+  }
+
+  TEST_CASE("small: clusters and transposed tiles and warps that split K") {
+    Cases cases;
+    for (const Group group : {Group::pingpong_clusters, Group::hopper_odd_tiles, Group::mma})
+      add(cases, kernels(group), {.shape = {67, 41, 75}});
+    expect_tight(cases);
+  }
+
+  TEST_CASE("small: each format") {
+    Cases cases;
+    add(cases, kernels(Group::formats), {.shape = {19, 21, 37}});
+    expect_tight(cases);
+  }
+
+  TEST_CASE("small: matmul repacks and transposes and widens") {
+    Cases cases;
+    const Case unaligned{
+        .shape = {19, 21, 37}, .a = {.alignment = 1, .offset = 1}, .b = {.alignment = 1}, .d = {.alignment = 1}};
+    for (const Format format : {Format{Type::f16}, {Type::s8}, {Type::s4}})
+      for (const int layout : {0, 7})
+        add(cases, {through_matmul()}, format.into(Type::f16, in_layout(layout, unaligned)));
+    add(cases, {through_matmul()}, {.shape = {19, 21, 0}, .beta = 2});
+    expect_tight(cases);
+  }
+}

@@ -1,0 +1,111 @@
+// gemm-sweep-generate SEED COUNT FILE: draws Configs from the whole space, and writes those that check() accepts.
+#include <algorithm>
+#include <cstdio>
+#include <fstream>
+#include <optional>
+#include <string>
+#include <vector>
+
+import harness;
+using namespace harness;
+
+namespace {
+
+// What is drawn first, and kept until a valid Config is found, so that the rules do not skew the mix.
+struct Kind {
+  Math math;
+  Type input;
+  bool aligned;
+};
+
+Kind draw_kind(Dice& dice) {
+  using enum Type;
+  const bool wgmma = build_arch >= Arch::sm90 && dice.percent(50);
+  return {wgmma ? Math::wgmma : dice.one_of({Math::mma, Math::mma, Math::mma, Math::wmma, Math::simt, Math::simt}),
+          dice.one_of({f16, f16, f16, f16, bf16, bf16, f32, tf32, f64, c32, c64, e4m3, e5m2, s8, u8, s4, u4, b1}),
+          dice.percent(wgmma ? 75 : 50)};
+}
+
+Operand draw_operand(Dice& dice, Type type, bool aligned) {
+  const int most = 128 / bits(type);
+  return {type, dice.one_of({Order::row_major, Order::column_major}), aligned ? 0 : std::max(most >> dice.below(5), 1)};
+}
+
+// Mostly itself, and sometimes its sibling.
+Type draw_partner(Dice& dice, Type type) {
+  for (const auto& [first, second] : {std::pair{Type::s8, Type::u8}, {Type::s4, Type::u4}, {Type::e4m3, Type::e5m2}})
+    if (type == first || type == second) return dice.one_of({first, second});
+  return type;
+}
+
+// A multiple of `step` up to `most`, a power of two as often as not; or now and then the default.
+int draw_side(Dice& dice, int step, int most) {
+  if (dice.percent(10)) return 0;
+  const auto multiple = static_cast<unsigned>(step * (1 + dice.below(most / step)));
+  return static_cast<int>(dice.percent(50) ? std::bit_ceil(multiple) : multiple);
+}
+
+void draw_hopper_shape(Dice& dice, Config& config) {
+  const int k_step = 256 / bits(config.a.type);
+  config.tile = {draw_side(dice, 64, 256), draw_side(dice, 8, 256), draw_side(dice, k_step, 8 * k_step)};
+  if (dice.percent(60)) config.cluster = {dice.one_of({1, 1, 2, 2, 3, 4, 8}), dice.one_of({1, 1, 2, 2, 3, 4, 8})};
+  config.schedule = dice.one_of({Schedule::automatic, Schedule::cooperative, Schedule::pingpong});
+  config.fast_accumulation = is_fp8(config.a.type) && dice.percent(40);
+}
+
+void draw_lockstep_shape(Dice& dice, Config& config) {
+  const int k_step = config.math == Math::simt ? 1 : std::max(256 / bits(config.a.type), 8);
+  const Tile warp{draw_side(dice, 16, 128), draw_side(dice, 16, 128),
+                  draw_side(dice, k_step, k_step == 1 ? 32 : 4 * k_step)};
+  config.tile = {warp.m * dice.one_of({1, 1, 2, 2, 3, 4}), warp.n * dice.one_of({1, 1, 2, 2, 3, 4}),
+                 warp.k * dice.one_of({1, 1, 1, 2, 4})};
+  if (dice.percent(70)) config.warp_tile = warp;
+  if (config.math == Math::wmma) config.instruction = dice.one_of({Tile{}, {16, 16, 16}, {32, 8, 16}, {8, 32, 16}});
+}
+
+Config draw_config(Dice& dice, Kind kind) {
+  using enum Type;
+  const Type output = dice.one_of({f16, f16, bf16, bf16, f32, f32, s8, e4m3, e5m2, s32, s32, s32, f64, c32, c64});
+  Config config{.arch = dice.one_of({Arch::sm75, Arch::sm75, Arch::sm80, Arch::sm86, Arch::sm89, Arch::sm90}),
+                .a = draw_operand(dice, kind.input, kind.aligned),
+                .b = draw_operand(dice, draw_partner(dice, kind.input), kind.aligned),
+                .d = draw_operand(dice, output, dice.percent(65)),
+                .accumulator = kind.input == f16 && dice.percent(30) ? f16 : automatic,
+                .math = kind.math,
+                .stages = dice.percent(40) ? 0 : 2 + static_cast<int>(dice.below(dice.percent(85) ? 5 : 31))};
+  if (kind.math == Math::wgmma) draw_hopper_shape(dice, config);
+  else draw_lockstep_shape(dice, config);
+  return config;
+}
+
+// Keeps the policy, and draws another type only if the policy seems to have no use for this one.
+Config draw_valid_config(Dice& dice) {
+  for (Kind kind = draw_kind(dice);; kind.input = draw_kind(dice).input)
+    for (int attempt = 0; attempt < 5000; ++attempt)
+      if (const Config config = draw_config(dice, kind); config.arch <= build_arch && check(config).ok()) return config;
+}
+
+} // namespace
+
+int main(int argc, char** argv) {
+  if (argc != 4) return std::fputs("usage: gemm-sweep-generate SEED COUNT FILE\n", stderr), 2;
+  const Index seed = std::stoll(argv[1]);
+  const Index count = std::stoll(argv[2]);
+  std::ofstream file(argv[3]);
+  file << "// Written by gemm-sweep-generate with the seed " << seed
+       << ".\n#pragma once\n\n#include <gemm/config.hpp>\n\n"
+       << "namespace configs {\ninline constexpr gemm::Config swept[] = {\n";
+  std::vector<Plan> plans;
+  for (Index index = 0; std::ssize(plans) < count; ++index) {
+    Dice dice(seed, index);
+    const Config config = draw_valid_config(dice);
+    if (std::ranges::find(plans, plan(config)) != plans.end()) continue;
+    file << "// swept[" << plans.size() << "]: " << describe(plan(config)) << '\n' << config << ",\n";
+    plans.push_back(plan(config));
+  }
+  file << "};\n} // namespace configs\n";
+  file.close();
+  if (file) return 0;
+  std::perror(argv[3]);
+  return 1;
+}
