@@ -40,8 +40,14 @@ GEMM_DEVICE int lane() { return static_cast<int>(threadIdx.x % 32); }
 // out the addresses for every variant and kind of output ahead of the loops, in registers that the sums need.
 template <class Word> GEMM_DEVICE Word opaque(Word value) {
   if constexpr (std::same_as<Word, float>) asm volatile("" : "+f"(value));
+  else if constexpr (std::is_pointer_v<Word>) asm volatile("" : "+l"(value));
   else asm volatile("" : "+r"(value));
   return value;
+}
+
+template <class T> GEMM_DEVICE T load_global(const char* address) {
+  __builtin_assume(__isGlobal(address));
+  return *reinterpret_cast<const T*>(address);
 }
 
 // Where a lane's values lie in the warp's sums.
@@ -64,12 +70,17 @@ private:
   unsigned lane_ = opaque(threadIdx.x) % 32;
 };
 
+// ptxas sees through opaque(), but moves nothing ahead of a shuffle.
+GEMM_DEVICE unsigned thread_from_here_on() { return __shfl_sync(~0U, threadIdx.x, lane()); }
+
 // The shuffle tells the compiler that all lanes agree, so it keeps what follows in uniform registers.
 GEMM_DEVICE int warp() { return __shfl_sync(~0U, static_cast<int>(threadIdx.x / 32), 0); }
 
 GEMM_DEVICE char* shared_memory() {
   extern __shared__ __align__(1024) char dynamic_shared[];
-  return dynamic_shared;
+  std::uint32_t address = 0; // an asm's result is kept, where the symbol would take three instructions at each use
+  asm("mov.u32 %0, %1;" : "=r"(address) : "r"(static_cast<std::uint32_t>(__cvta_generic_to_shared(dynamic_shared))));
+  return static_cast<char*>(__cvta_shared_to_generic(address));
 }
 
 // Values that move in one instruction, where they fit in 16 bytes.

@@ -16,31 +16,39 @@ public:
 
   // Leaves out the blocks beyond `rows` and `columns`.
   template <class S> GEMM_DEVICE void save(const S& sums, int rows = INT32_MAX, int columns = INT32_MAX) const {
-    for_each_quad(sums, [&](Quad& stored, const auto* values, int row, int column) {
+    for_each_quad<0, quad_count<S>>(sums, [&](Quad& stored, const auto* values, int row, int column) {
       if (row < rows && column < columns)
         stored = {convert<Partial>(values[0]), convert<Partial>(values[1]), convert<Partial>(values[2]),
                   convert<Partial>(values[3])};
     });
   }
 
+  // A rolled loop over 64 registers' worth, because ptxas would spill in order to load everything at once.
   template <class S> GEMM_DEVICE void add_to(S& sums) const {
-    for_each_quad(sums, [&]<class Sum>(Quad quad, Sum* values, int, int) {
+    constexpr int at_once = 256 / max(sizeof(Quad), 16U);
+    constexpr int parts = ceil_div(quad_count<S>, at_once);
+#pragma unroll 1
+    for (int part = 0; part < parts; ++part)
+      dispatch<parts>(part, [&](auto index) {
+        for_each_quad<index * at_once, at_once>(sums, [&]<class Sum>(Quad quad, Sum* values, int, int) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) values[i] = add(convert<Sum>(quad.values[i]), values[i]);
-    });
+          for (int i = 0; i < 4; ++i) values[i] = add(convert<Sum>(quad.values[i]), values[i]);
+        });
+      });
   }
 
 private:
+  template <class S> static constexpr int quad_count = S::blocks * S::columns / 8;
   Quad* first_;
   int block_columns_;
 
-  template <class S, class Body> GEMM_DEVICE void for_each_quad(S& sums, Body&& body) const {
+  template <int first, int count, class S, class Body> GEMM_DEVICE void for_each_quad(S& sums, Body&& body) const {
 #pragma unroll
-    for (int block = 0; block < S::blocks; ++block) {
+    for (int index = first; index < min(first + count, quad_count<S>); ++index) {
+      const int block = index / (S::columns / 8);
+      const int i = index % (S::columns / 8);
       Quad* quads = first_ + Index{block * S::row_step / 16 * 32} * block_columns_;
-#pragma unroll
-      for (int i = 0; i < S::columns / 8; ++i)
-        body(quads[i * 32], &sums.values[block][4 * i], block * S::row_step, 8 * i);
+      body(quads[i * 32], &sums.values[block][4 * i], block * S::row_step, 8 * i);
     }
   }
 };

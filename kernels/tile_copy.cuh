@@ -5,47 +5,70 @@
 
 namespace gemm::detail {
 
-// A tile in global memory, and how much of the operand is left from there on. Either count may be negative.
-struct TileSource {
-  const char* data;
-  Index pitch_bytes;
-  int lines_left;
-  int elements_left; // along a line
-};
+// One thread's place in an operand's tile in global memory, which moves along K.
+template <class P, Side side, bool k_major> class TileCursor {
+  static constexpr int element_bits = bits(P::plan.a.type);
+  static constexpr int tile_k = P::plan.tile.k;
+  static constexpr int tile_outer = side == Side::a ? P::plan.tile.m : P::plan.tile.n;
 
-// `outer` is the tile's first row of A, or column of B.
-template <bool k_major, int element_bits>
-GEMM_DEVICE TileSource tile_source(const Input& input, int k_extent, int outer, int k, int batch) {
-  const int line = k_major ? outer : k;
-  const int along = k_major ? k : outer;
-  return {input.data + batch * input.batch_stride_bytes + line * input.pitch_bytes + Index{along} * element_bits / 8,
-          input.pitch_bytes, (k_major ? input.extent : k_extent) - line, (k_major ? k_extent : input.extent) - along};
-}
+public:
+  const Input& input;
+  const char* data;
+
+  // The thread starts at `byte` of the tile's line `line`.
+  GEMM_DEVICE TileCursor(const Params& params, Position tile, int k, int line, int byte)
+      : input(side == Side::a ? params.a : params.b), k_left_(params.k - k) {
+    const int outer = side == Side::a ? tile.row : tile.column;
+    outer_left_ = input.extent - outer;
+    data = input.data + tile.batch * input.batch_stride_bytes + ((k_major ? outer : k) + line) * input.pitch_bytes +
+           Index{k_major ? k : outer} * element_bits / 8 + byte;
+  }
+
+  // From the tile's start to the operand's end.
+  [[nodiscard]] GEMM_DEVICE int lines_left() const { return k_major ? outer_left_ : k_left_; }
+  [[nodiscard]] GEMM_DEVICE int elements_left() const { return k_major ? k_left_ : outer_left_; }
+  [[nodiscard]] GEMM_DEVICE bool whole() const { return outer_left_ >= tile_outer && k_left_ >= tile_k; }
+
+  GEMM_DEVICE void advance() {
+    data += k_major ? tile_k * element_bits / 8 : tile_k * input.pitch_bytes;
+    k_left_ -= tile_k;
+  }
+
+private:
+  int k_left_;
+  int outer_left_;
+};
 
 // With cp.async, start() does it all. Without, chunks wait in registers until finish().
 template <class P, Side side, bool k_major, int threads> class TileCopy {
   static constexpr TileLayout shape = tile_layout(P::plan, side, k_major);
   static constexpr bool asynchronous = P::plan.loader == Loader::cp_async;
   static constexpr int chunk_bytes = alignment_bytes(side == Side::a ? P::plan.a : P::plan.b);
-  static constexpr int chunks_in_row = shape.row_bytes / chunk_bytes;
+  static constexpr int row_bytes = shape.row_bytes;
+  static constexpr int chunks_in_row = row_bytes / chunk_bytes;
   static constexpr int lines_in_pass = threads / chunks_in_row;
   static constexpr int passes = ceil_div(shape.lines, lines_in_pass);
   static constexpr int atoms = shape.atoms();
   using Chunk = Vector<std::uint32_t, chunk_bytes / 4>;
 
 public:
-  GEMM_DEVICE void start(char* shared, const Params& params, int outer, int k, int batch) {
-    constexpr TileLayout layout = shape;
-    const TileSource source =
-        tile_source<k_major, layout.element_bits>(side == Side::a ? params.a : params.b, params.k, outer, k, batch);
-    whole_ = source.lines_left >= layout.lines && source.elements_left >= layout.line_bytes * 8 / layout.element_bits;
-    if (!whole_) return copy_edge(shared, source);
-    const char* from = source.data + first_line() * source.pitch_bytes + first_byte();
-    for_each_chunk(shared, [&](char* to, int pass, int atom) {
-      if (pass > 0 && atom == 0) from += lines_in_pass * source.pitch_bytes;
-      if constexpr (asynchronous) ptx::cp_async<chunk_bytes>(to, from + atom * layout.row_bytes);
-      else held_[pass][atom] = *reinterpret_cast<const Chunk*>(from + atom * layout.row_bytes);
-    });
+  GEMM_DEVICE TileCopy(const Params& params, Position tile, int k)
+      : source_(params, tile, k, first_line(), first_byte()) {}
+
+  // Each call takes the next tile along K.
+  GEMM_DEVICE void start(char* shared) {
+    whole_ = source_.whole();
+    if (whole_) {
+      const char* from = opaque(source_.data);
+      for_each_chunk(shared, [&](char* to, int pass, int atom) {
+        if (pass > 0 && atom == 0) from = opaque(from + lines_in_pass * source_.input.pitch_bytes);
+        if constexpr (asynchronous) ptx::cp_async<chunk_bytes>(to, from + atom * row_bytes);
+        else held_[pass][atom] = load_global<Chunk>(from + atom * row_bytes);
+      });
+    } else {
+      copy_edge(shared);
+    }
+    source_.advance();
   }
 
   GEMM_DEVICE void finish(char* shared) const {
@@ -54,9 +77,10 @@ public:
   }
 
 private:
-  Chunk held_[passes][atoms];
+  Chunk held_[passes][atoms] = {};
   bool whole_ = false;
-  unsigned thread_ = opaque(threadIdx.x) % threads;
+  unsigned thread_ = thread_from_here_on() % threads;
+  TileCursor<P, side, k_major> source_;
 
   [[nodiscard]] GEMM_DEVICE int first_line() const { return static_cast<int>(thread_ / chunks_in_row); }
   [[nodiscard]] GEMM_DEVICE int first_byte() const { return static_cast<int>(thread_ % chunks_in_row * chunk_bytes); }
@@ -75,15 +99,17 @@ private:
   }
 
   // Reads no byte outside the operand, and drops the bits that follow it in its last byte.
-  GEMM_DEVICE void copy_edge(char* shared, const TileSource& source) const {
+  GEMM_DEVICE void copy_edge(char* shared) const {
     constexpr TileLayout layout = shape;
-    const int line_bits = max(min(source.elements_left, 2048), 0) * layout.element_bits;
+    const int line_bits = max(min(source_.elements_left(), 2048), 0) * layout.element_bits;
+    const char* mine = source_.data - first_byte();
 #pragma unroll 1
-    for (int line = first_line(); line < layout.lines; line += lines_in_pass) {
+    for (int line = first_line(); line < layout.lines;
+         line += lines_in_pass, mine += lines_in_pass * source_.input.pitch_bytes) {
 #pragma unroll 1
       for (int byte = first_byte(); byte < layout.line_bytes; byte += layout.row_bytes) {
-        const int present_bits = line < source.lines_left ? max(min(line_bits - byte * 8, chunk_bytes * 8), 0) : 0;
-        const char* from = source.data + (present_bits > 0 ? line * source.pitch_bytes + byte : 0);
+        const int present_bits = line < source_.lines_left() ? max(min(line_bits - byte * 8, chunk_bytes * 8), 0) : 0;
+        const char* from = present_bits > 0 ? mine + byte : source_.input.data;
         char* to = shared + layout.offset(line, byte);
         if constexpr (asynchronous) {
           if (layout.element_bits >= 8 || present_bits % 8 == 0) {

@@ -114,11 +114,10 @@ template <class P> GEMM_DEVICE void produce_by_tma(const Params& params, int war
 
 template <class P> GEMM_DEVICE void produce_by_cp_async(const Params& params) {
   fill_ring<P>(params, BlockPlace(params), [&](Position at, int k, const Ring<P>& ring) {
-    with_order<P, Side::a>(params, [&](auto k_major) {
-      TileCopy<P, Side::a, k_major, 128>().start(ring.stage(), params, at.row, k, at.batch);
-    });
+    with_order<P, Side::a>(
+        params, [&](auto k_major) { TileCopy<P, Side::a, k_major, 128>(params, at, k).start(ring.stage()); });
     with_order<P, Side::b>(params, [&](auto k_major) {
-      TileCopy<P, Side::b, k_major, 128>().start(ring.stage() + P::plan.shared.a_bytes, params, at.column, k, at.batch);
+      TileCopy<P, Side::b, k_major, 128>(params, at, k).start(ring.stage() + P::plan.shared.a_bytes);
     });
     ring.full().arrive_after_cp_async();
   });

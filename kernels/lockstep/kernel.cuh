@@ -25,19 +25,19 @@ GEMM_DEVICE void lockstep_mainloop(const Params& params, const Work& work, Posit
   constexpr int stages = P::plan.stages;
   constexpr bool asynchronous = P::plan.loader == Loader::cp_async;
   const auto stage = [](int index) { return shared_memory() + index * P::plan.shared.stage_bytes; };
-  CopyOf<P, Side::a, variant.a_k_major> a;
-  CopyOf<P, Side::b, variant.b_k_major> b;
-  const auto start_loading = [&](int k_tile, int index) {
-    if (k_tile < work.k_end) {
-      a.start(stage(index), params, tile.row, k_tile * P::plan.tile.k, tile.batch);
-      b.start(stage(index) + P::plan.shared.a_bytes, params, tile.column, k_tile * P::plan.tile.k, tile.batch);
+  CopyOf<P, Side::a, variant.a_k_major> a(params, tile, work.k_begin * P::plan.tile.k);
+  CopyOf<P, Side::b, variant.b_k_major> b(params, tile, work.k_begin * P::plan.tile.k);
+  const auto start_loading = [&](bool exists, int index) {
+    if (exists) {
+      a.start(stage(index));
+      b.start(stage(index) + P::plan.shared.a_bytes);
     }
     if constexpr (asynchronous) ptx::commit_cp_async();
   };
-  const auto finish_loading = [&](int k_tile, int index) {
+  const auto finish_loading = [&](bool exists, int index) {
     if constexpr (asynchronous) {
       ptx::wait_for_cp_async<stages - 2>();
-    } else if (k_tile < work.k_end) {
+    } else if (exists) {
       a.finish(stage(index));
       b.finish(stage(index) + P::plan.shared.a_bytes);
     }
@@ -48,18 +48,18 @@ GEMM_DEVICE void lockstep_mainloop(const Params& params, const Work& work, Posit
   using Multiplier = decltype(multiplier);
   typename Multiplier::Operands next;
 #pragma unroll 1
-  for (int index = 0; index < stages - 1; ++index) start_loading(work.k_begin + index, index);
-  finish_loading(work.k_begin, 0);
+  for (int index = 0; index < stages - 1; ++index) start_loading(index < work.k_tiles(), index);
+  finish_loading(true, 0);
   multiplier.load(next, stage(0), 0);
 #pragma unroll 1
-  for (int k_tile = work.k_begin, index = 0; k_tile < work.k_end; ++k_tile) {
-    start_loading(k_tile + stages - 1, index == 0 ? stages - 1 : index - 1);
+  for (int left = work.k_tiles(), index = 0; left > 0; --left) {
+    start_loading(left >= stages, index == 0 ? stages - 1 : index - 1);
 #pragma unroll
     for (int step = 1; step <= Multiplier::steps; ++step) {
       const typename Multiplier::Operands current = next;
       if (step == Multiplier::steps) {
         index = index == stages - 1 ? 0 : index + 1;
-        finish_loading(k_tile + 1, index);
+        finish_loading(left > 1, index);
       }
       multiplier.load(next, stage(index), step % Multiplier::steps);
       multiplier.multiply(current);
@@ -87,19 +87,28 @@ __global__ void __launch_bounds__(P::plan.threads, 1)
     lockstep_kernel(const __grid_constant__ Params params, const __grid_constant__ typename P::Functor functor) {
   constexpr Tile grid = warp_grid(P::plan);
   constexpr Tile part = P::plan.warp_tile;
-  const int warp_index = warp();
-  const Tile first{warp_index % grid.m * part.m, warp_index / grid.m % grid.n * part.n,
-                   grid.k == 1 ? 0 : warp_index / (grid.m * grid.n) * part.k};
-  Staging<P> staging(warp_index);
   ptx::wait_for_previous_kernel();
-  for (int step = 0; const Work work = params.work.at(static_cast<int>(blockIdx.x), step); ++step) {
+  Work work;
+  Position tile;
+  int warp_index = 0;
+  Tile first;
+  const auto find_work = [&](int step) {
+    warp_index = warp();
+    first = {warp_index % grid.m * part.m, warp_index / grid.m % grid.n * part.n,
+             grid.k == 1 ? 0 : warp_index / (grid.m * grid.n) * part.k};
+    work = params.work.at(static_cast<int>(blockIdx.x), step);
     const TileIndex index = params.order.locate(work.tile);
-    const Position tile{index.m * P::plan.tile.m, index.n * P::plan.tile.n, index.batch};
+    tile = {index.m * P::plan.tile.m, index.n * P::plan.tile.n, index.batch};
+    return static_cast<bool>(work);
+  };
+  for (int step = 0; find_work(step); ++step) {
     LockstepSums<P> sums;
     dispatch<P::variants.count>(params.variant, [&](auto variant) {
       lockstep_mainloop<P, P::variants.list[variant]>(params, work, tile, first, sums);
     });
+    find_work(opaque(step)); // again, so that it takes no registers from the mainloop
     sum_across_warps<P>(first, sums);
+    Staging<P> staging(warp_index);
     const Position at{tile.row + first.m, tile.column + first.n, tile.batch};
     if (first.k == 0 && exchange_partials<P>(params, work, {first.m, first.n, warp_index, 0}, at, sums))
       write_results<P>(params, functor, staging, sums, at, part.n);

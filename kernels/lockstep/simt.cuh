@@ -26,21 +26,24 @@ template <class P, Side side, bool k_major, int threads> class ElementCopy {
   static constexpr int per_line = line_length / lanes_on_line;
 
 public:
-  GEMM_DEVICE void start(char* /*shared*/, const Params& params, int outer, int k, int batch) {
-    const Input& input = side == Side::a ? params.a : params.b;
-    const TileSource source = tile_source<k_major, 8 * sizeof(T)>(input, params.k, outer, k, batch);
-    const char* from = source.data + first_line() * source.pitch_bytes + first_along() * sizeof(T);
-    const int lines_left = min(source.lines_left, lines) - first_line();
-    const int elements_left = source.elements_left - first_along();
-    conjugate_ = input.conjugate;
+  GEMM_DEVICE ElementCopy(const Params& params, Position tile, int k)
+      : source_(params, tile, k, first_line(), first_along() * sizeof(T)) {}
+
+  GEMM_DEVICE void start(char* /*shared*/) {
+    const auto load = [&](int lines_left, int elements_left) {
+      const char* from = source_.data;
 #pragma unroll
-    for (int pass = 0; pass < passes; ++pass, from += lines_in_pass * source.pitch_bytes) {
+      for (int pass = 0; pass < passes; ++pass, from = opaque(from + lines_in_pass * source_.input.pitch_bytes)) {
 #pragma unroll
-      for (int i = 0; i < per_line; ++i) {
-        const bool inside = pass * lines_in_pass < lines_left && i * lanes_on_line < elements_left;
-        held_[pass][i] = inside ? reinterpret_cast<const T*>(from)[i * lanes_on_line] : T{};
+        for (int i = 0; i < per_line; ++i) {
+          const bool inside = pass * lines_in_pass < lines_left && i * lanes_on_line < elements_left;
+          held_[pass][i] = inside ? load_global<T>(from + i * lanes_on_line * sizeof(T)) : T{};
+        }
       }
-    }
+    };
+    if (lines % lines_in_pass == 0 && source_.whole()) load(lines, line_length);
+    else load(min(source_.lines_left(), lines) - first_line(), source_.elements_left() - first_along());
+    source_.advance();
   }
 
   GEMM_DEVICE void finish(char* shared) const {
@@ -54,16 +57,17 @@ public:
         const int place = simt_place<side>((k_major ? first_line() : first_along()) + outer % 32) + outer / 32 * 32;
         const int k = k_major ? first_along() + i * lanes_on_line : first_line() + line;
         Stored value = convert<Stored>(held_[pass][i]);
-        if constexpr (IsComplex<T>) value = conjugate_ ? conj(value) : value;
+        if constexpr (IsComplex<T>) value = source_.input.conjugate ? conj(value) : value;
         reinterpret_cast<Stored*>(shared)[k * (extent + 4) + place] = value;
       }
     }
   }
 
 private:
-  T held_[passes][per_line];
-  bool conjugate_ = false;
-  unsigned thread_ = opaque(threadIdx.x) % threads;
+  T held_[passes][per_line] = {}; // left undefined, they would count as live throughout the kernel
+
+  unsigned thread_ = thread_from_here_on() % threads;
+  TileCursor<P, side, k_major> source_;
 
   [[nodiscard]] GEMM_DEVICE int first_line() const { return static_cast<int>(thread_ / lanes_on_line); }
   [[nodiscard]] GEMM_DEVICE int first_along() const { return static_cast<int>(thread_ % lanes_on_line); }

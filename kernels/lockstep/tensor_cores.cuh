@@ -50,7 +50,7 @@ public:
 
 private:
   Tile first_;
-  int lane_ = LaneLayout().lane();
+  int lane_ = static_cast<int>(thread_from_here_on() % 32);
   std::uint32_t registers_[blocks][columns / 8 * registers_in_mma] = {};
 
   template <Side side, bool k_major, int count>
@@ -128,7 +128,7 @@ public:
 private:
   const Params& params_;
   Tile first_;
-  int lane_ = LaneLayout().lane();
+  int lane_ = static_cast<int>(thread_from_here_on() % 32);
   double parts_[complex ? 2 : 1][blocks][columns / 2] = {};
 
   template <Side side, bool k_major, int count>

@@ -18,7 +18,7 @@ struct BuiltInList {
     add(Type::f32, Math::simt, {128, 256, 8});
     add(Type::f32, Math::simt, {64, 64, 8});
     add(Type::c32, Math::simt, {128, 64, 8});
-    add(Type::b1, Math::mma, {128, 128, 512});
+    add(Type::b1, Math::mma, {128, 128, 512}).warp_tile = {64, 32};
     add(Type::f64, Math::automatic, arch == Arch::sm90 ? Tile{128, 128, 16} : Tile{64, 64});
     add(Type::c64, Math::automatic, arch == Arch::sm90 ? Tile{128, 64, 8} : Tile{32, 64});
   }

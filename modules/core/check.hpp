@@ -114,9 +114,9 @@ constexpr int lockstep_registers(const Plan& p) {
   const int edges = p.warp_tile.m + p.warp_tile.n;
   const int elements = ceil_div((p.tile.m + p.tile.n) * p.tile.k, p.threads);
   constexpr int bookkeeping = 48;
-  if (p.math == Math::simt) // one k of operands; a value and an address for each element in flight
+  if (p.math == Math::simt) // one k of operands, and the elements in flight
     return p.accumulator_registers + bookkeeping + (p.warp_tile.m / 8 + p.warp_tile.n / 4) * words(p.accumulator) +
-           elements * (words(p.a.type) + 2);
+           elements * (words(p.a.type) + 1);
   const int in_flight = p.loader == Loader::registers ? ceil_div(k_bytes(p, elements), 4) : 0;
   return p.accumulator_registers + bookkeeping + edges / 2 * (p.a.type == Type::c64 ? 2 : 1) + in_flight -
          (p.loader == Loader::registers ? edges / 4 : 0); // operands are double-buffered only beside cp.async

@@ -122,8 +122,8 @@ struct BuiltInEpilogue {
 #pragma unroll
         for (Value& value : values) value = scaled(factor, value);
       }
-      apply_terms(values, pass == residual_pass ? gate_terms : 0, gated && pass != residual_pass ? gate_terms : term_count,
-                  pass == up_pass ? up_offset : 0, where);
+      apply_terms(values, pass == residual_pass ? gate_terms : 0,
+                  gated && pass != residual_pass ? gate_terms : term_count, pass == up_pass ? up_offset : 0, where);
       if (pass == main_pass) activate(activation, values);
       if constexpr (can_gate && std::floating_point<Value>) {
         if (!gated || pass == residual_pass) break;
@@ -163,18 +163,21 @@ private:
       visit(OutputsOf<Value>{}, term.type, [&]<class T>(T) {
         const T* data = term.data.as<T>() + where(0).batch * term.batch_stride +
                         Index{column_offset} * (transposed ? term.row_stride : term.column_stride);
-const auto load = [&](int i) { return convert<Value>(data[Index{where(i).row} * term.row_stride + Index{where(i).column} * term.column_stride]); };
-if constexpr (sizeof(T) > 1) {
+        const auto load = [&](int i) {
+          const T* row = data + Index{where(i).row} * term.row_stride;
+          return convert<Value>(row[Index{where(i).column} * term.column_stride]);
+        };
+        if constexpr (sizeof(T) > 1) {
 #pragma unroll
-for (int i = 0; i < count; ++i) operands[i] = load(i);
-} else { // rare, so kept small: a rolled loop cannot index registers, but can shift them
+          for (int i = 0; i < count; ++i) operands[i] = load(i);
+        } else { // rare, so kept small: a rolled loop cannot index registers, but can shift them
 #pragma unroll 1
-for (int i = 0; i < count; ++i) {
+          for (int i = 0; i < count; ++i) {
 #pragma unroll
-for (int j = 1; j < count; ++j) operands[j - 1] = operands[j];
-operands[count - 1] = load(i);
-}
-}
+            for (int j = 1; j < count; ++j) operands[j - 1] = operands[j];
+            operands[count - 1] = load(i);
+          }
+        }
       });
       if (term.use == Term::Use::scale) {
 #pragma unroll

@@ -148,11 +148,13 @@ constexpr void plan_hopper(Plan& plan) {
   plan.producer_registers = pool - 2 * plan.registers;
 }
 
-// Halves the tile until there are four warps or more, none with over 128 accumulator registers.
-constexpr Tile default_warp_tile(const Config& plan) {
+// Halves the tile until there are enough warps, none with over 128 accumulator registers. Without cp.async, the
+// tensor cores' operands also pass through registers, so more warps share them.
+constexpr Tile default_warp_tile(const Plan& plan) {
   const Tile granule = warp_granule(plan);
+  const int enough = plan.math != Math::simt && plan.loader == Loader::registers ? 8 : 4;
   Tile warp = plan.tile;
-  for (int warps = 1; warps < 4 || warp.m * warp.n * words(plan.accumulator) > 128 * 32; warps *= 2) {
+  for (int warps = 1; warps < enough || warp.m * warp.n * words(plan.accumulator) > 128 * 32; warps *= 2) {
     const bool halves_m = warp.m % (2 * granule.m) == 0;
     const bool halves_n = warp.n % (2 * granule.n) == 0;
     if (halves_n && (warp.n >= warp.m || !halves_m)) warp.n /= 2;

@@ -82,7 +82,7 @@ constexpr bool results_can_wait(const Plan& plan) {
 
 // The columns of a piece that the epilogue evaluates at a time, in the registers that the accumulators leave.
 constexpr int step_columns(const Plan& plan) {
-  const int spare_registers = plan.registers - plan.accumulator_registers;
+  const int spare_registers = plan.registers - plan.accumulator_registers - (plan.accumulator == Type::s32 ? 24 : 0);
   return min(piece_columns(plan), spare_registers >= 96 ? 32 : spare_registers >= 56 ? 16 : 8);
 }
 
