@@ -6,46 +6,85 @@
 
 namespace gemm::detail {
 
-// A lane's four sums in the block of 16 x 8 at `block`, which gating may have moved off the grid of blocks.
-template <class Partial, class Sum> GEMM_DEVICE void sum_slices(Sum (&sums)[4], const Params& params, Position block) {
+// One batch's partial sums. Nothing is read until the previous kernel has ended.
+template <class Partial> struct Slices {
   using Quad = Vector<Partial, 4>;
-  const LaneLayout lane;
-  const Partials& partials = params.partials;
-  const Partial* first = static_cast<const Partial*>(partials.data) + block.batch * partials.batch_elements;
-  const Index stride = params.d.batches * partials.batch_elements;
-  if (block.row % 16 == 0 && block.column % 8 == 0) {
-    first += partial_offset(block.row, block.column, partials.block_columns) + 4 * lane.lane();
-    constexpr int in_flight = 256 / max(sizeof(Quad), 16U); // the time goes to latency, so load far ahead
-    for (int start = 0; start < partials.slices; start += in_flight) {
+  const Params& params;
+  const Partial* first;
+  Index stride;
+
+  GEMM_DEVICE Slices(const Params& all, int batch)
+      : params(all), first(static_cast<const Partial*>(all.partials.data) + batch * all.partials.batch_elements),
+        stride(all.d.batches * all.partials.batch_elements) {}
+
+  [[nodiscard]] GEMM_DEVICE const Partial* at(int row, int column) const {
+    return first +
+           partial_offset(static_cast<unsigned>(row), static_cast<unsigned>(column), params.partials.block_columns);
+  }
+
+  // A lane's four sums in a block of 16 x 8.
+  template <class Sum> GEMM_DEVICE void sum(Sum (&sums)[4], Position block) const {
+    const LaneLayout lane;
+    const int count = params.partials.slices;
+    if (block.row % 16 != 0 || block.column % 8 != 0) { // gating has moved it off the grid
+      ptx::wait_for_previous_kernel();
+#pragma unroll 1
+      for (int slice = 0; slice < count; ++slice) {
+#pragma unroll
+        for (int i = 0; i < 4; ++i)
+          sums[i] =
+              add(sums[i], convert<Sum>(at(min(block.row + lane.row(i), params.a.extent - 1),
+                                           min(block.column + lane.column(i), params.b.extent - 1))[slice * stride]));
+      }
+      return;
+    }
+    const Partial* from = at(block.row, block.column) + 4 * lane.lane();
+    ptx::wait_for_previous_kernel(block.row | block.column | count);
+    const auto add_next = [&](int left, auto in_flight) { // the time goes to latency, so load far ahead
       Quad quads[in_flight] = {};
 #pragma unroll
-      for (int i = 0; i < in_flight; ++i)
-        if (start + i < partials.slices) quads[i] = *reinterpret_cast<const Quad*>(first + (start + i) * stride);
+      for (int i = 0; i < in_flight; ++i, from = opaque(from + stride))
+        if (i < left) quads[i] = load_global<Quad>(reinterpret_cast<const char*>(from));
 #pragma unroll
       for (int i = 0; i < 4 * in_flight; ++i) sums[i % 4] = add(sums[i % 4], convert<Sum>(quads[i / 4].values[i % 4]));
-    }
+    };
+    constexpr int most = 256 / max(sizeof(Quad), 16U);
+    int left = count;
+#pragma unroll 1
+    for (; left > most / 2; left -= most) add_next(left, Constant<most>{});
+    if (left > 0) add_next(left, Constant<most / 2>{});
+  }
+
+  // Or L2 would write the slices out to memory.
+  GEMM_DEVICE void discard(Position block) const {
+    constexpr int lines = 32 * sizeof(Quad) / 128;
+    __syncwarp();
+#pragma unroll 1
+    for (int line = lane(); line < lines * params.partials.slices; line += 32)
+      ptx::discard_line(at(block.row, block.column) + line / lines * stride + line % lines * (128 / sizeof(Partial)));
+  }
+};
+
+// Two neighbours in a row of D, as far as they lie inside it.
+template <class T> GEMM_DEVICE void store_pair(const Output& d, Position at, Vector<T, 2> pair) {
+  if (at.row >= d.rows || at.column >= d.columns) return;
+  char* to = d.address(at, d.row_major, sizeof(T));
+  const bool both = at.column + 1 < d.columns;
+  if (both && d.row_major && reinterpret_cast<std::uintptr_t>(to) % sizeof pair == 0) {
+    *reinterpret_cast<Vector<T, 2>*>(to) = pair;
     return;
   }
-#pragma unroll 1
-  for (int slice = 0; slice < partials.slices; ++slice) {
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const Index offset =
-          partial_offset(min(block.row + lane.row(i), params.a.extent - 1),
-                         min(block.column + lane.column(i), params.b.extent - 1), partials.block_columns);
-      sums[i] = add(sums[i], convert<Sum>(first[slice * stride + offset]));
-    }
-  }
+  *reinterpret_cast<T*>(to) = pair.values[0];
+  if (both) *reinterpret_cast<T*>(to + (d.row_major ? sizeof(T) : d.pitch_bytes)) = pair.values[1];
 }
 
 // A warp takes one block of D at a time. params.order counts those blocks.
 template <class Partial, class Sum, Type fixed_output, class Functor>
-__global__ void __launch_bounds__(reduce_threads)
+__global__ void __launch_bounds__(reduce_threads, 4)
     reduce_kernel(const __grid_constant__ Params params, const __grid_constant__ Functor functor) {
   const Output& d = params.d;
   const BuiltInEpilogue& epilogue = params.epilogue;
   ptx::let_next_kernel_start();
-  ptx::wait_for_previous_kernel();
   constexpr int warps = reduce_threads / 32;
   for (int index = static_cast<int>(blockIdx.x) * warps + warp(); index < params.work.items;
        index += static_cast<int>(gridDim.x) * warps) {
@@ -53,27 +92,34 @@ __global__ void __launch_bounds__(reduce_threads)
     const Position at{16 * block.m, 8 * block.n, block.batch};
     const LaneLayout lane;
     const auto position = [&](int i) { return lane.position(at, i); };
+    const Slices<Partial> slices(params, at.batch);
+    Sum sums[4] = {};
+    Sum up_sums[4] = {};
+#pragma unroll 1
+    for (int offset = epilogue.up_offset;; offset = 0) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) up_sums[i] = std::exchange(sums[i], Sum{});
+      slices.sum(sums, {at.row + (epilogue.transposed ? offset : 0), at.column + (epilogue.transposed ? 0 : offset)});
+      if (offset == 0) break;
+    }
     with_value_type<Sum, fixed_output>(d.type, [&]<class Value>(Value) {
       const auto load_sums = [&](Value(&values)[4], bool up) {
-        const int offset = up ? epilogue.up_offset : 0;
-        Sum sums[4] = {};
-        sum_slices<Partial>(
-            sums, params,
-            {at.row + (epilogue.transposed ? offset : 0), at.column + (epilogue.transposed ? 0 : offset), at.batch});
 #pragma unroll
-        for (int i = 0; i < 4; ++i) values[i] = convert<Value>(sums[i]);
+        for (int i = 0; i < 4; ++i) values[i] = convert<Value>(up ? up_sums[i] : sums[i]);
       };
       Value values[4];
       epilogue.evaluate<true>(values, epilogue.factor<Value>(), load_sums,
                               [&](int i) { return d.nearest(position(i)); });
       with_output_type<Value, fixed_output>(d.type, [&]<class T>(T) {
+        Vector<T, 2> pairs[2];
 #pragma unroll
         for (int i = 0; i < 4; ++i)
-          if (const Position to = position(i); to.row < d.rows && to.column < d.columns)
-            *reinterpret_cast<T*>(d.address(to, d.row_major, sizeof(T))) =
-                convert<T>(static_cast<Value>(functor(values[i], to)));
+          pairs[i / 2].values[i % 2] = convert<T>(static_cast<Value>(functor(values[i], d.nearest(position(i)))));
+#pragma unroll
+        for (int i = 0; i < 4; i += 2) store_pair(d, position(i), pairs[i / 2]);
       });
     });
+    if (params.partials.read_once) slices.discard(at);
   }
 }
 

@@ -6,29 +6,6 @@
 
 namespace gemm::detail {
 
-// Writes a lane's values into a staged piece, from column `first_column` on.
-template <class T, class Value, int count>
-GEMM_DEVICE void stage_values(char* buffer, int columns, bool row_major, int first_column,
-                              const Value (&values)[count]) {
-  const LaneLayout lane;
-  const auto stage = [&](auto by_rows) {
-    const PieceLayout layout{columns, sizeof(T), by_rows};
-    const int first = layout.offset(lane.row(0), first_column + lane.column(0));
-    constexpr int together = by_rows && sizeof(T) <= 8 ? 2 : 1;
-#pragma unroll
-    for (int i = 0; i < count; i += together) {
-      Vector<T, together> converted;
-      converted.values[0] = convert<T>(values[i]);
-      converted.values[together - 1] = convert<T>(values[i + together - 1]);
-      // The swizzle is linear in the bits of an offset.
-      *reinterpret_cast<Vector<T, together>*>(
-          buffer + (first ^ layout.offset(LaneLayout::row_offset(i), LaneLayout::column_offset(i)))) = converted;
-    }
-  };
-  if (row_major) stage(std::true_type{});
-  else stage(std::false_type{});
-}
-
 // Evaluates the `count` values of a lane that start at `at`. They are step `step` of the warp's sums.
 template <class P, class Value, int count, class S>
 GEMM_DEVICE void evaluate_step(Value (&values)[count], const Params& params, const typename P::Functor& functor,

@@ -5,6 +5,29 @@
 
 namespace gemm::detail {
 
+// Writes a lane's values into a staged piece, from column `first_column` on.
+template <class T, class Value, int count>
+GEMM_DEVICE void stage_values(char* buffer, int columns, bool row_major, int first_column,
+                              const Value (&values)[count]) {
+  const LaneLayout lane;
+  const auto stage = [&](auto by_rows) {
+    const PieceLayout layout{columns, sizeof(T), by_rows};
+    const int first = layout.offset(lane.row(0), first_column + lane.column(0));
+    constexpr int together = by_rows && sizeof(T) <= 8 ? 2 : 1;
+#pragma unroll
+    for (int i = 0; i < count; i += together) {
+      Vector<T, together> converted;
+      converted.values[0] = convert<T>(values[i]);
+      converted.values[together - 1] = convert<T>(values[i + together - 1]);
+      // The swizzle is linear in the bits of an offset.
+      *reinterpret_cast<Vector<T, together>*>(
+          buffer + (first ^ layout.offset(LaneLayout::row_offset(i), LaneLayout::column_offset(i)))) = converted;
+    }
+  };
+  if (row_major) stage(std::true_type{});
+  else stage(std::false_type{});
+}
+
 template <class P> class Staging {
   static constexpr bool has_tma = P::plan.store == Store::tma;
   static constexpr int warps = P::plan.math == Math::wgmma ? hopper_consumer_warps : P::plan.threads / 32;
@@ -46,16 +69,9 @@ public:
     }
     if (by_tma) return;
     char* to = d.address(at, piece.row_major, piece.element_bytes);
+    const int lines = piece.row_major ? rows_inside : columns_inside;
     const auto copy = [&]<class Unit>(Unit) {
-      const int shift = __ffs(piece.line_bytes()) - 1;
-      const int end = (piece.row_major ? rows_inside : columns_inside) << shift;
-#pragma unroll(sizeof(Unit) == 2 ? 4 : 1)
-      for (int offset = LaneLayout().lane() * int{sizeof(Unit)}; offset < end; offset += 32 * sizeof(Unit)) {
-        const Unit unit =
-            *reinterpret_cast<const Unit*>(shared_memory() + offset_ + swizzle(offset, piece.line_bytes()));
-        const int byte = offset & (piece.line_bytes() - 1);
-        if (byte < bytes_inside) *reinterpret_cast<Unit*>(to + (offset >> shift) * d.pitch_bytes + byte) = unit;
-      }
+      copy_lines<Unit>(to, d.pitch_bytes, piece.line_bytes(), lines, bytes_inside);
     };
     if ((reinterpret_cast<std::uintptr_t>(to) | d.pitch_bytes | bytes_inside) % 16 == 0) copy(uint4{});
     else if (piece.element_bytes >= 4) copy(std::uint32_t{});
@@ -71,6 +87,18 @@ public:
 
 private:
   int offset_;
+
+  // The first `bytes` of each line of the buffer.
+  template <class Unit>
+  GEMM_DEVICE void copy_lines(char* to, Index pitch_bytes, int line_bytes, int lines, int bytes) const {
+    const int shift = __ffs(line_bytes) - 1;
+#pragma unroll(sizeof(Unit) == 2 ? 4 : 1)
+    for (int offset = LaneLayout().lane() * int{sizeof(Unit)}; offset < lines << shift; offset += 32 * sizeof(Unit)) {
+      const Unit unit = *reinterpret_cast<const Unit*>(shared_memory() + offset_ + swizzle(offset, line_bytes));
+      const int byte = offset & (line_bytes - 1);
+      if (byte < bytes) *reinterpret_cast<Unit*>(to + (offset >> shift) * pitch_bytes + byte) = unit;
+    }
+  }
 };
 
 } // namespace gemm::detail

@@ -26,6 +26,7 @@ Config config_for(const Decision& decision, const Problem& problem) {
   config.d = {problem.d.type, decision.swapped ? opposite(problem.d.order) : problem.d.order,
               shape_of(problem).d_aligned ? 0 : 1};
   const Plan& plan = decision.kernel->plan;
+  if (plan.math == Math::simt) config.a.alignment = config.b.alignment = 1;
   config.math = plan.math;
   config.tile = plan.tile;
   config.cluster = decision.strategy.cluster;

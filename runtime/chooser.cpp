@@ -48,27 +48,36 @@ Index even_part(Index extent, Index most, Index step) {
   return min(round_up(ceil_div(extent, parts), step), extent);
 }
 
-// Cuts D into panels until the repacked operands fit the workspace: by batches first, then by rows and columns.
+// Cuts `extent`, which takes `bytes`, into equal parts that fit the room.
+void shrink(Index& extent, Index bytes, Index room) {
+  if (bytes <= room) return;
+  const Index most = room / ceil_div(bytes, extent);
+  extent = even_part(extent, most, most >= 128 ? 128 : 16);
+}
+
+// Cuts D into panels until the workspace holds the repacked operands, and the sums of a gated product that the kernel
+// cannot gate itself: by batches first, then by rows and columns.
 void plan_panels(const Shape& shape, Decision& decision) {
+  const Plan& plan = decision.kernel->plan;
+  const bool gated = is_gated(shape.activation);
   Panel& panel = decision.panel = {shape.m, shape.n, shape.batches};
   const auto a_bytes = [&] { return decision.a.bytes(panel.rows, shape.k, shape.a_batched ? panel.batches : 1); };
   const auto b_bytes = [&] { return decision.b.bytes(panel.columns, shape.k, shape.b_batched ? panel.batches : 1); };
-  if (a_bytes() + b_bytes() > workspace_limit) {
-    if ((decision.a.needed && shape.a_batched) || (decision.b.needed && shape.b_batched)) {
-      panel.batches = 1;
-      panel.batches = even_part(shape.batches, panel_limit / (a_bytes() + b_bytes()), 1);
-    }
-    const auto shrink = [](Index& extent, Index bytes, Index room) {
-      if (bytes > room)
-        extent = even_part(extent, room / ceil_div(bytes, extent), room / ceil_div(bytes, extent) >= 128 ? 128 : 16);
-    };
+  const auto row_bytes = [&] { // all that shrinks with the rows
+    const Index sums = gated && !can_gate(plan) ? round_up(panel.rows, 16) * round_up(shape.n, 16) * panel.batches : 0;
+    return a_bytes() + sums * bytes(plan.accumulator);
+  };
+  if (const Index whole = row_bytes() + b_bytes(); whole > workspace_limit) {
+    panel.batches = 1;
+    const Index one = row_bytes() + b_bytes();
+    panel.batches = one == whole ? shape.batches : even_part(shape.batches, panel_limit / one, 1);
     // The smaller copy stays whole if it can, and is then made only once. Gate and up columns stay together.
-    const Index smaller = min(a_bytes(), b_bytes());
+    const Index smaller = min(row_bytes(), b_bytes());
     const Index b_room = smaller > panel_limit * 3 / 4 ? panel_limit / 2
                          : b_bytes() == smaller        ? smaller
                                                        : panel_limit - smaller;
-    if (!is_gated(shape.activation)) shrink(panel.columns, b_bytes(), b_room);
-    shrink(panel.rows, a_bytes(), max(panel_limit - b_bytes(), panel_limit / 4));
+    if (!gated) shrink(panel.columns, b_bytes(), b_room);
+    shrink(panel.rows, row_bytes(), max(panel_limit - b_bytes(), panel_limit / 4));
   }
   decision.panels =
       ceil_div(shape.m, panel.rows) * ceil_div(shape.n, panel.columns) * ceil_div(shape.batches, panel.batches);
@@ -94,10 +103,12 @@ public:
     for (const BuiltInKernel& kernel : built_in_table())
       if (request_.kernel.empty() || kernel.name == request_.kernel) try_kernel(kernel);
     std::ranges::stable_sort(found_, {}, &Decision::estimated_us);
-    // Only when nothing else runs may a decision pass the limit.
-    const auto over_limit = [](const Decision& decision) { return decision.workspace_bytes > workspace_limit; };
-    if (!std::ranges::all_of(found_, over_limit)) std::erase_if(found_, over_limit);
-    return found_.empty() ? refusal_ : Status{};
+    if (found_.empty()) return refusal_;
+    // Only when nothing else runs may a decision pass the limit, and then by little more than it must.
+    const Index least = std::ranges::min_element(found_, {}, &Decision::workspace_bytes)->workspace_bytes;
+    const Index limit = least <= workspace_limit ? workspace_limit : least + workspace_limit / 4;
+    std::erase_if(found_, [&](const Decision& decision) { return decision.workspace_bytes > limit; });
+    return {};
   }
 
 private:
@@ -134,6 +145,7 @@ private:
     const Plan& plan = decision.kernel->plan;
     const Shape shape = panel_shape(request_.shape, decision, decision.panel);
     if (cluster_blocks(cluster) > 1 && plan.loader != Loader::tma) return;
+    if (cluster_blocks(cluster) > tune("CLUSTER", 4) || decision.swapped > tune("SWAP", 1)) return;
     if (cluster.m > 1 &&
         (shape.m <= plan.tile.m || !can_multicast(tile_layout(plan, Side::b, shape.b_k_major).lines, cluster.m)))
       return;
@@ -165,6 +177,12 @@ private:
 
   void add(Decision decision, const Shape& shape, const Strategy& strategy) {
     const Plan& plan = decision.kernel->plan;
+    if (const int f = getenv("T_FORCE") ? atoi(getenv("T_FORCE")) : 0;
+        f &&
+        f != (((strategy.cluster.m * 10 + strategy.cluster.n) * 10 + decision.swapped) * 10 + (int)strategy.reduction) *
+                     100 +
+                 strategy.slices)
+      return;
     const Tiling tiling(plan, strategy, shape, gpu_);
     if (tiling.obstacle != Obstacle::none) {
       if (found_.empty()) refusal_ = explain(tiling, plan, shape);

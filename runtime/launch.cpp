@@ -51,6 +51,7 @@ Status set_up_tma_loads(const Context& context, const Launch& how, const Tiling&
   const Cluster cluster = how.strategy.cluster;
   const TileLayout layout = tile_layout(how.plan, side, input.k_major);
   const int senders = is_a ? cluster.n : cluster.m;
+  params.stage_bytes += layout.lines * layout.line_bytes;
   input.boxes = !is_a && tiling.gates && input.k_major && senders == 1 ? 2 : 1;
   input.box_lines = layout.lines / (senders * input.boxes);
   for (int sender = 0; sender < senders && senders > 1; ++sender)
@@ -59,17 +60,19 @@ Status set_up_tma_loads(const Context& context, const Launch& how, const Tiling&
   const bool read_once =
       (is_a ? tiling.columns : tiling.rows) == 1 && (params.d.batches == 1 || input.batch_stride_bytes != 0);
   input.cache_policy = read_once && tune("EVICT", 1) ? evict_first : evict_normal;
+  input.prefetch_policy = tune("PFHINT", 0) ? input.cache_policy : evict_normal;
+  input.run_ahead = read_once || tune("ALL", 0) ? tune("RUN", 0) * how.plan.stages / 100 : 0;
   input.prefetching_extent = is_a ? cluster.n * tiling.tile_columns : cluster.m * how.plan.tile.m;
   return encode_tensor_map(context, is_a ? params.a_map : params.b_map, view,
                            how.plan.a.type == Type::tf32 ? Type::tf32 : view.type, layout.row_bytes, input.box_lines);
 }
 
 Status set_up_stores(const Context& context, const Launch& how, const Shape& shape, const AnyView& d, Params& params) {
-  params.d.packed = how.plan.math == Math::wgmma && !how.code.has_functor && shape.packs();
+  params.d.in_place = how.plan.math == Math::wgmma && !how.code.has_functor && shape.finishes_in_place();
   params.d.by_tma = how.plan.store == Store::tma && shape.d_aligned;
   if (!params.d.by_tma) return {};
-  const PieceLayout piece{params.d.packed ? packed_piece_columns : piece_columns(how.plan), bytes(d.type),
-                          params.d.row_major};
+  const PieceLayout piece{params.d.in_place ? queued_piece_columns(bytes(d.type)) : piece_columns(how.plan),
+                          bytes(d.type), params.d.row_major};
   return encode_tensor_map(context, params.d_map, d, d.type, piece.line_bytes(), piece.row_major ? 16 : piece.columns);
 }
 
@@ -113,6 +116,7 @@ Status begin_call(const Problem& problem, const Context*& context) {
 
 Shape shape_of(const Problem& problem) {
   const auto& [a, b, d, options] = problem;
+  const BuiltInEpilogue epilogue(problem);
   return {.m = problem.m(),
           .n = problem.n(),
           .k = problem.k(),
@@ -126,7 +130,8 @@ Shape shape_of(const Problem& problem) {
           .batch_invariant = options.batch_invariant,
           .d_type = d.type,
           .activation = options.activation,
-          .terms = BuiltInEpilogue(problem).term_count,
+          .terms = epilogue.term_count,
+          .only_vectors = epilogue.only_vectors(),
           .max_sms = options.max_sms};
 }
 
@@ -187,7 +192,10 @@ Status launch(const Context& context, const Launch& how, const Problem& problem,
                        scratch + tiling.slices_offset,
                        tiling.reduced_slices,
                        tiling.batch_elements,
-                       static_cast<int>(ceil_div(shape.n, 8))};
+                       static_cast<int>(ceil_div(shape.n, 8)),
+                       !is_gated(shape.activation) &&
+                           reinterpret_cast<std::uintptr_t>(scratch + tiling.slices_offset) % 128 == 0 &&
+                           tune("DISCARD", 1)};
   if (plan.loader == Loader::tma) {
     GEMM_TRY(set_up_tma_loads(context, how, tiling, Side::a, a, params));
     GEMM_TRY(set_up_tma_loads(context, how, tiling, Side::b, b, params));

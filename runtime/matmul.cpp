@@ -23,7 +23,7 @@ Status repack(const Context& context, const Options& options, const AnyView& sou
   const bool transposes = source.order != copy.order;
   const Index chunks_in_line = ceil_div(copy.line_length() * bits(source.type), 128);
   // When it transposes, a warp reads 8 neighbours in the source, and writes 4 chunks in each of 8 lines.
-  const Index run = transposes ? min(4, chunks_in_line) : chunks_in_line;
+  const Index run = transposes ? min(tune("TRUN", 4), chunks_in_line) : chunks_in_line;
   const Index chunks = round_up(chunks_in_line, run) * copy.lines() * copy.batches;
   if (chunks > max_work_items) return unsupported("an operand's panel is over the limit of 16 GiB for repacking");
   const RepackParams params{.from = static_cast<const char*>(source.data()),
@@ -70,7 +70,7 @@ Status carry_out(const Context& context, const Decision& decision, const Problem
   GEMM_TRY(scratch.acquire(context, problem.options, static_cast<std::size_t>(decision.workspace_bytes)));
   static constexpr Identity identity;
   const Launch how{decision.kernel->plan, decision.kernel->code, &identity, decision.strategy, decision.swapped};
-  if (decision.launch_offset == 0) return launch(context, how, problem, scratch.data());
+  if (decision.launch_offset == 0 && decision.panels == 1) return launch(context, how, problem, scratch.data());
 
   // Replaces an operand with its copy, which is made anew unless the last panel left the same one.
   AnyView copied[2];

@@ -4,8 +4,8 @@
 
 #include "../partials.cuh"
 #include "../results.cuh"
-#include "packed_results.cuh"
 #include "producer.cuh"
+#include "result_queue.cuh"
 
 namespace gemm::detail {
 
@@ -29,7 +29,6 @@ GEMM_DEVICE bool sum_in_cluster(const Params& params, int slice, WarpPlace place
 }
 
 template <class P> GEMM_DEVICE void consume(const Params& params, const typename P::Functor& functor, int warp_index) {
-  using Packed = PackedResults<P>;
   constexpr bool pingpong = Ring<P>::pingpong;
   const int consumer = warp_index / 4;
   const int first_row = pingpong ? 0 : consumer * (P::plan.tile.m / 2);
@@ -39,37 +38,47 @@ template <class P> GEMM_DEVICE void consume(const Params& params, const typename
   WgmmaLoop<P> loop(ring, params.variant, first_row,
                     lane() < params.worker_blocks.value ? block.first_cluster_rank + lane() : -1);
   Staging<P> staging(warp_index);
-  Packed packed(params, staging);
+  ResultQueue<P> queue(params, staging);
+  const bool in_place = can_finish_in_place<P> && params.d.in_place;
   ptx::wait_for_previous_kernel();
-  const float factor = Packed::exists && params.d.packed ? params.epilogue.factor<float>() : 0;
+  const float factor = in_place ? params.epilogue.factor<float>() : 0;
 
-  for (int step = 0; const Work work = params.work.at(block.worker, step); ++step) {
+  Work next = params.work.at(block.worker, 0);
+  for (int step = 0; const Work work = next; ++step) {
     if (pingpong && step % 2 != consumer) {
       ring.skip(work.k_tiles());
+      next = params.work.at(block.worker, step + 1);
       continue;
     }
+    const auto origin = [&] {
+      const Position tile = block.origin(params, P::plan.tile.m, opaque(work.tile));
+      return Position{tile.row + place.row, tile.column, tile.batch};
+    };
+    if (in_place && params.epilogue.term_count > 0) prefetch_vectors(params, origin());
     if (pingpong && step > 0) Ring<P>::turn(consumer).wait((step - 1) / 2 % 2);
-    HopperSums<P> sums;
+    Position at;
     const auto meanwhile = [&](bool is_last) {
       if (pingpong && is_last && lane() == 0) Ring<P>::turn(1 - consumer).arrive();
-      packed.drain(is_last);
+      queue.drain(is_last);
+      if (!is_last) return;
+      at = origin(); // these take hundreds of cycles, which the last k-tile hides
+      next = params.work.at(block.worker, opaque(step + 1));
     };
+    HopperSums<P> sums;
     if constexpr (promotes(P::plan)) loop.run_promoting(sums, work.k_tiles(), meanwhile);
     else loop.run(sums, work.k_tiles(), meanwhile);
-    packed.forget();
+    queue.forget();
 
-    Position at = block.origin(params, P::plan.tile.m, work.tile);
-    at.row += place.row;
     if (params.work.reduction == Reduction::cluster && !sum_in_cluster<P>(params, work.slice, place, sums)) continue;
     if (!exchange_partials<P>(params, work, place, at, sums)) continue;
-    if (Packed::exists && params.d.packed) {
-      if constexpr (Packed::exists) packed.write(sums, at, factor);
+    if (in_place) {
+      if constexpr (can_finish_in_place<P>) queue.push(finish_in_place<P>(params, sums, at, factor), at);
     } else {
       write_results<P>(params, functor, staging, sums, at, params.tile_columns);
-      packed.forget();
+      queue.forget();
     }
   }
-  packed.drain(true);
+  queue.drain(true);
   staging.finish();
   // Other blocks may still signal this one's barriers, or read its sums.
   if (params.worker_blocks.value > 1 || params.work.reduction == Reduction::cluster) ptx::sync_cluster_relaxed();
@@ -80,7 +89,7 @@ __global__ void __launch_bounds__(P::plan.threads, P::plan.blocks_per_sm)
     hopper_kernel(const __grid_constant__ Params params, const __grid_constant__ typename P::Functor functor) {
   constexpr bool tma = P::plan.loader == Loader::tma;
   const int warp_index = warp();
-  if (warp_index == 0) Ring<P>::init(params.worker_blocks.value);
+  if (warp_index == 0 && ptx::elect()) Ring<P>::init(params.worker_blocks.value);
   if (warp_index == 1 && ptx::elect()) {
     if (tma) ptx::prefetch_map(params.a_map);
     if (tma) ptx::prefetch_map(params.b_map);
@@ -91,8 +100,10 @@ __global__ void __launch_bounds__(P::plan.threads, P::plan.blocks_per_sm)
 
   if (warp_index < 4) {
     ptx::shrink_registers<P::plan.producer_registers>();
-    if constexpr (tma) produce_by_tma<P>(params, warp_index);
-    else produce_by_cp_async<P>(params);
+    if constexpr (!tma) produce_by_cp_async<P>(params);
+    else if (!ptx::elect()) return;
+    else if (warp_index % 2 == 0) produce_by_tma<P, Side::a>(params, warp_index >= 2);
+    else produce_by_tma<P, Side::b>(params, warp_index >= 2);
   } else {
     ptx::grow_registers<P::plan.registers>();
     consume<P>(params, functor, warp_index - 4);

@@ -1,4 +1,4 @@
-// The producer warpgroup fills the ring: by TMA from one thread, or by cp.async from all 128.
+// The producer warpgroup fills the ring: by TMA from one thread for each operand, or by cp.async from all 128.
 #pragma once
 
 #include "../tile_copy.cuh"
@@ -27,15 +27,25 @@ public:
     receivers_ = input_.receivers << (place.first_cluster_rank + (side == Side::a ? m : place.rank - m));
   }
 
-  GEMM_DEVICE void load(Position tile, int k, const char* stage, ptx::Mbarrier full) const {
-    const std::uint32_t shared = ptx::shared_address(stage) + (side == Side::a ? 0 : P::plan.shared.a_bytes);
-    for_each_box(tile, k, [&](ptx::Box box, int offset) {
-      ptx::tma_load(shared + offset, map_, box, full, static_cast<std::uint16_t>(receivers_), input_.cache_policy);
+  // Calls `body(load, prefetch)`, which take a k. What depends only on the tile stays out of the loop over K.
+  template <class Body> GEMM_DEVICE void for_tile(Position tile, Body&& body) const {
+    const bool prefetches = input_.prefetches(side == Side::a ? tile.column : tile.row);
+    if (input_.batch_stride_bytes == 0) tile.batch = 0;
+    with_order<P, side>(params_, [&](auto k_major) {
+      const auto load = [&](int k, const Ring<P>& ring) {
+        const std::uint32_t shared = ptx::shared_address(ring.stage()) + (side == Side::a ? 0 : P::plan.shared.a_bytes);
+        for_each_box<k_major>(tile, k, [&](ptx::Box box, int offset) {
+          ptx::tma_load(shared + offset, map_, box, ring.full(), static_cast<std::uint16_t>(receivers_),
+                        input_.cache_policy);
+        });
+      };
+      const auto prefetch = [&](int k) {
+        if (prefetches)
+          for_each_box<k_major>(tile, k,
+                                [&](ptx::Box box, int) { ptx::tma_prefetch(map_, box, input_.prefetch_policy); });
+      };
+      body(load, prefetch);
     });
-  }
-
-  GEMM_DEVICE void prefetch(Position tile, int k) const {
-    for_each_box(tile, k, [&](ptx::Box box, int) { ptx::tma_prefetch(map_, box); });
   }
 
 private:
@@ -53,73 +63,82 @@ private:
              (local < params_.tile_columns ? 0 : params_.epilogue.up_offset - params_.tile_columns);
   }
 
-  template <class Body> GEMM_DEVICE void for_each_box(Position tile, int k, Body&& body) const {
-    const int batch = input_.batch_stride_bytes == 0 ? 0 : tile.batch;
-    with_order<P, side>(params_, [&](auto k_major) {
-      constexpr TileLayout layout = tile_layout(P::plan, side, k_major);
-      const auto send = [&](int line) {
-#pragma unroll
-        for (int atom = 0; atom < layout.atoms(); ++atom) {
-          const int along = atom * layout.row_elements();
-          body(k_major ? ptx::Box{k + along, outer(tile, line), batch} : ptx::Box{outer(tile, along), k + line, batch},
-               atom * layout.atom_bytes() + line * layout.row_bytes);
-        }
-      };
-      send(first_line_);
-      if (side == Side::b && k_major && input_.boxes == 2) send(input_.box_lines);
-    });
+  template <bool k_major, class Body> GEMM_DEVICE void for_each_box(Position tile, int k, Body&& body) const {
+    constexpr TileLayout layout = tile_layout(P::plan, side, k_major);
+    const auto send = [&](int line) {
+#pragma unroll(layout.atoms() <= 4 ? 4 : 1)
+      for (int atom = 0; atom < layout.atoms(); ++atom) {
+        const int along = atom * layout.row_elements();
+        body(k_major ? ptx::Box{k + along, outer(tile, line), tile.batch}
+                     : ptx::Box{outer(tile, along), k + line, tile.batch},
+             atom * layout.atom_bytes() + line * layout.row_bytes);
+      }
+    };
+    send(first_line_);
+    if (side == Side::b && k_major && can_gate(P::plan) && input_.boxes == 2) send(input_.box_lines);
   }
 };
 
-// Calls `fill(tile, k, ring)` for every stage that the block multiplies, once the stage is free.
-template <class P, class Fill> GEMM_DEVICE void fill_ring(const Params& params, const BlockPlace& place, Fill&& fill) {
-  Ring<P> ring;
-  Work work = params.work.at(place.worker, 0);
-  Position tile = place.origin(params, P::plan.tile.m, work.tile);
-  ptx::wait_for_previous_kernel();
-  for (int step = 1; work; ++step) {
+// Calls `body(tile, work, step)` for each of the block's tiles, until it returns false.
+template <class P, class Body>
+GEMM_DEVICE void for_each_tile(const Params& params, const BlockPlace& place, Body&& body) {
 #pragma unroll 1
-    for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile, ring.advance()) {
-      ring.wait_until_empty();
-      fill(tile, k_tile * P::plan.tile.k, ring);
-    }
-    work = params.work.at(place.worker, step);
-    tile = place.origin(params, P::plan.tile.m, work.tile);
-  }
+  for (int step = 0; const Work work = params.work.at(place.worker, step); ++step)
+    if (!body(place.origin(params, P::plan.tile.m, work.tile), work, step)) return;
   ptx::let_next_kernel_start();
 }
 
-template <class P> GEMM_DEVICE void produce_by_tma(const Params& params, int warp_index) {
-  if (warp_index > 1 || !ptx::elect()) return;
-  constexpr Tile tile = P::plan.tile;
-  const BlockPlace place(params);
-  const TmaShare<P, Side::a> a(params, place);
-  const TmaShare<P, Side::b> b(params, place);
-  if (warp_index == 0) {
-    return fill_ring<P>(params, place, [&](Position at, int k, const Ring<P>& ring) {
-      ring.full().arrive_expecting((tile.m + tile.n) * tile.k * sizeof(ElementOf<P::plan.a.type>));
-      a.load(at, k, ring.stage(), ring.full());
-      b.load(at, k, ring.stage(), ring.full());
-    });
-  }
-  // L2 is coherent, so it can be warmed while the previous kernel may still write the operands.
-  const Work work = params.work.at(place.worker, 0);
-  const Position at = place.origin(params, tile.m, work.tile);
+// Calls `fill(k_tile)` for each stage of a tile, once the stage is free.
+template <class P, class Fill> GEMM_DEVICE void fill_ring(Ring<P>& ring, const Work& work, Fill&& fill) {
 #pragma unroll 1
-  for (int k_tile = work.k_begin; k_tile < min(work.k_end, work.k_begin + params.prefetch_k_tiles); ++k_tile) {
-    if (params.a.prefetches(at.column)) a.prefetch(at, k_tile * tile.k);
-    if (params.b.prefetches(at.row)) b.prefetch(at, k_tile * tile.k);
+  for (int k_tile = work.k_begin; k_tile < work.k_end; ++k_tile, ring.advance()) {
+    ring.wait_until_empty();
+    fill(k_tile);
   }
 }
 
-template <class P> GEMM_DEVICE void produce_by_cp_async(const Params& params) {
-  fill_ring<P>(params, BlockPlace(params), [&](Position at, int k, const Ring<P>& ring) {
-    with_order<P, Side::a>(
-        params, [&](auto k_major) { TileCopy<P, Side::a, k_major, 128>(params, at, k).start(ring.stage()); });
-    with_order<P, Side::b>(params, [&](auto k_major) {
-      TileCopy<P, Side::b, k_major, 128>(params, at, k).start(ring.stage() + P::plan.shared.a_bytes);
+template <class P, Side side> GEMM_DEVICE void produce_by_tma(const Params& params, bool only_prefetches) {
+  constexpr int tile_k = P::plan.tile.k;
+  const BlockPlace place(params);
+  const TmaShare<P, side> share(params, place);
+  const int ahead = params.prefetch_k_tiles;
+  const int further = (side == Side::a ? params.a : params.b).run_ahead;
+  Ring<P> ring;
+  for_each_tile<P>(params, place, [&](Position tile, const Work& work, int step) {
+    share.for_tile(tile, [&](auto load, auto prefetch) {
+      // L2 is coherent, so it can be warmed while the previous kernel may still write the operands.
+      if (only_prefetches) {
+#pragma unroll 1
+        for (int k_tile = work.k_begin; k_tile < min(work.k_end, work.k_begin + ahead); ++k_tile)
+          prefetch(k_tile * tile_k);
+        return;
+      }
+      if (step == 0) ptx::wait_for_previous_kernel(tile.row | tile.column);
+      const int prefetch_end = step == 0 ? min(work.k_end, work.k_begin + ahead + further) : 0;
+      fill_ring(ring, work, [&](int k_tile) {
+        if (side == Side::a) ring.full().arrive_expecting(params.stage_bytes);
+        load(k_tile * tile_k, ring);
+        if (k_tile + ahead < prefetch_end) prefetch((k_tile + ahead) * tile_k);
+      });
     });
-    ring.full().arrive_after_cp_async();
+    return !only_prefetches;
+  });
+}
+
+template <class P> GEMM_DEVICE void produce_by_cp_async(const Params& params) {
+  Ring<P> ring;
+  ptx::wait_for_previous_kernel();
+  for_each_tile<P>(params, BlockPlace(params), [&](Position at, const Work& work, int) {
+    fill_ring(ring, work, [&](int k_tile) {
+      const int k = k_tile * P::plan.tile.k;
+      with_order<P, Side::a>(
+          params, [&](auto k_major) { TileCopy<P, Side::a, k_major, 128>(params, at, k).start(ring.stage()); });
+      with_order<P, Side::b>(params, [&](auto k_major) {
+        TileCopy<P, Side::b, k_major, 128>(params, at, k).start(ring.stage() + P::plan.shared.a_bytes);
+      });
+      ring.full().arrive_after_cp_async();
+    });
+    return true;
   });
   ptx::commit_cp_async();
   ptx::wait_for_cp_async<0>();

@@ -33,13 +33,15 @@ public:
   static constexpr bool pingpong = P::plan.schedule == Schedule::pingpong;
   static constexpr int warps_on_tile = pingpong ? 4 : 8;
 
-  // By one warp. A stage is empty only when every block that receives a multicast has read it.
+  // By one thread. A stage is empty only when every block that receives a multicast has read it.
   static GEMM_DEVICE void init(int worker_blocks) {
-    if (lane() < stages) {
-      barrier(lane()).init(P::plan.loader == Loader::tma ? 1 : 128);
-      barrier(stages + lane()).init(warps_on_tile * worker_blocks);
+#pragma unroll
+    for (int stage = 0; stage < stages; ++stage) {
+      barrier(stage).init(P::plan.loader == Loader::tma ? 1 : 128);
+      barrier(stages + stage).init(warps_on_tile * worker_blocks);
     }
-    if (pingpong && lane() < 2) turn(lane()).init(4);
+    if (pingpong) turn(0).init(4);
+    if (pingpong) turn(1).init(4);
     ptx::fence_barrier_init();
   }
 

@@ -24,6 +24,12 @@ GEMM_DEVICE void wait_for_previous_kernel() {
 #endif
 }
 
+// As above, once `value`, which is not negative, is known. Otherwise ptxas would leave its arithmetic until after the
+// wait.
+GEMM_DEVICE void wait_for_previous_kernel(int value) {
+  if (value >= 0) wait_for_previous_kernel();
+}
+
 GEMM_DEVICE void let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
@@ -34,8 +40,13 @@ GEMM_DEVICE void sync_threads(int barrier, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
-// Over the cluster's threads that have not exited. The relaxed form does not wait for earlier stores.
-GEMM_DEVICE void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+// Over the cluster's threads that have not exited. The first form publishes earlier stores to this block's shared
+// memory; the default release would wait for global memory too.
+GEMM_DEVICE void sync_cluster() {
+  asm volatile(
+      "fence.release.sync_restrict::shared::cta.cluster; barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::
+          : "memory");
+}
 GEMM_DEVICE void sync_cluster_relaxed() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
@@ -95,6 +106,13 @@ GEMM_DEVICE std::uint64_t load_acquire(const std::uint64_t* flag) {
 
 GEMM_DEVICE void store_release(std::uint64_t* flag, std::uint64_t value) {
   asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(flag), "l"(value) : "memory");
+}
+
+// Lets L2 drop 128 aligned bytes without writing them back.
+GEMM_DEVICE void discard_line([[maybe_unused]] const void* global) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("discard.global.L2 [%0], 128;" ::"l"(global) : "memory");
+#endif
 }
 
 template <int registers> GEMM_DEVICE void shrink_registers() {

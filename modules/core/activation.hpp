@@ -23,19 +23,38 @@ constexpr double erf_series(double x) {
   return 1.1283791670955126 * x * exp_series(-x * x) * sum;
 }
 
-// x / (1 + e^-t)
-template <std::floating_point Real> constexpr Real times_sigmoid(Real x, Real t) {
-  if (std::is_constant_evaluated()) return static_cast<Real>(x / (1 + exp_series(-t)));
-#ifdef __CUDA_ARCH__
-  if constexpr (std::same_as<Real, float>) { // two instructions, each good to 2 ulp
-    float factor = 0;
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(factor) : "f"(t * -1.44269504F));
-    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(factor) : "f"(1 + factor));
-    return x * factor;
+// SiLU, and GELU's tanh form, are both x / (1 + 2^(linear * x + cubic * x^3)).
+template <std::floating_point Real> class TimesSigmoid {
+public:
+  constexpr explicit TimesSigmoid(Activation activation) {
+    if (activation == Activation::silu || activation == Activation::swiglu) linear_ = Real(-1.4426950408889634);
+    if (activation != Activation::gelu_tanh && activation != Activation::geglu_tanh) return;
+    linear_ = Real(-2.302208198144325);
+    cubic_ = Real(-0.1029432395800235);
   }
+
+  // Whether the activation is one of those.
+  constexpr explicit operator bool() const { return linear_ != 0; }
+
+  constexpr Real operator()(Real x) const {
+    if (std::is_constant_evaluated())
+      return static_cast<Real>(x / (1 + exp_series(0.6931471805599453 * x * (linear_ + double{cubic_} * x * x))));
+    const Real power = x * std::fmin(std::fma(cubic_ * x, x, linear_), linear_); // fmin drops 0 times infinity
+#ifdef __CUDA_ARCH__
+    if constexpr (std::same_as<Real, float>) { // two instructions, each good to 2 ulp
+      float factor = 0;
+      asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(factor) : "f"(power));
+      asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(factor) : "f"(1 + factor));
+      return x * factor;
+    }
 #endif
-  return x / (1 + std::exp(-t));
-}
+    return x / (1 + std::exp2(power));
+  }
+
+private:
+  Real linear_ = 0;
+  Real cubic_ = 0;
+};
 
 template <std::floating_point Real> constexpr Real gelu(Real x) {
 #ifdef __CUDA_ARCH__
@@ -67,11 +86,7 @@ template <class Value, int count> constexpr void activate(Activation activation,
     if (activation == relu) return apply([](Value x) { return x < 0 ? 0 : x; });
   }
   if constexpr (std::floating_point<Value>) {
-    if (activation == silu || activation == swiglu) return apply([](Value x) { return times_sigmoid(x, x); });
-    if (activation == gelu_tanh || activation == geglu_tanh) // (1 + tanh u) / 2 is the sigmoid of 2u
-      return apply([](Value x) {
-        return times_sigmoid(x, x * (Value(1.5957691216057308) + Value(0.07135481627260025) * x * x));
-      });
+    if (const TimesSigmoid<Value> function(activation); function) return apply(function);
     apply([](Value x) { return detail::gelu(x); });
   }
 }

@@ -9,7 +9,7 @@
 namespace gemm::detail {
 
 struct BuiltInList {
-  std::array<Config, 80> configs{};
+  std::array<Config, 80> configs;
   int count = 0;
 
   constexpr explicit BuiltInList(Arch arch) : arch_(arch) {
@@ -18,6 +18,10 @@ struct BuiltInList {
     add(Type::f32, Math::simt, {128, 256, 8});
     add(Type::f32, Math::simt, {64, 64, 8});
     add(Type::c32, Math::simt, {128, 64, 8});
+    add(Type::c32, Math::simt, {128, 128, 8});
+    add(Type::c32, Math::simt, {64, 128, 8});
+    if (arch == Arch::sm90) add(Type::c64, Math::automatic, {128, 64, 16}, 4);
+    if (arch == Arch::sm90) add(Type::c64, Math::automatic, {64, 64, 16}, 3);
     add(Type::b1, Math::mma, {128, 128, 512}).warp_tile = {64, 32};
     add(Type::f64, Math::automatic, arch == Arch::sm90 ? Tile{128, 128, 16} : Tile{64, 64});
     add(Type::c64, Math::automatic, arch == Arch::sm90 ? Tile{128, 64, 8} : Tile{32, 64});
@@ -45,7 +49,8 @@ private:
       config.schedule = Schedule::pingpong;
       return config;
     };
-    for (const int n : {256, 224, 208, 192, 160, 144, 128, 96, 64}) cooperative(Type::f16, {128, n});
+    for (const int n : {256, 208, 192, 144, 128, 96, 64}) cooperative(Type::f16, {128, n});
+    for (const int n : {224, 160}) cooperative(Type::f16, {128, n}).b.order = Order::row_major; // has room for either
     for (const int n : {192, 160}) cooperative(Type::f16, {256, n});
     for (const int n : {192, 128}) pingpong(Type::f16, {128, n});
     for (const int n : {256, 128, 64}) pingpong(Type::f16, {64, n});
@@ -62,7 +67,7 @@ private:
     for (const Type input : {Type::s8, Type::e4m3, Type::tf32}) {
       const bool fp8 = is_fp8(input);
       cooperative(input, {128, 256}).fast_accumulation = fp8;
-      pingpong(input, {128, 192}).fast_accumulation = fp8;
+      if (fp8) pingpong(input, {128, 192}).fast_accumulation = fp8;
       pingpong(input, {128, 128}).fast_accumulation = fp8;
       pingpong(input, {64, 64}, 6).fast_accumulation = fp8;
     }

@@ -62,7 +62,7 @@ constexpr double estimate_us(const Plan& plan, const Strategy& strategy, const S
   const double loading = max(overlapped(into_sm, from_l2), c.load_latency / (plan.stages - 1));
   const double mainloop = k_tiles * (overlapped(multiplying, loading) + c.stage);
 
-  const bool packs = plan.math == Math::wgmma && shape.packs();
+  const bool packs = plan.math == Math::wgmma && shape.finishes_in_place();
   const double steps = packs ? 0 : plan.warp_tile.m / 16.0 * ceil_div(plan.warp_tile.n, step_columns(plan));
   const double weight = 1 + shape.terms + (shape.activation == Activation::none ? 0 : 1);
   const double store_rate = c.store_rate * (shape.d_aligned ? 1 : 0.4) * (shape.d_row_major ? 1 : 0.6);

@@ -55,6 +55,8 @@ struct Term {
   Use use = Use::scale;
 };
 
+using VectorTypes = TypeList<bf16, f16, float>;
+
 // The built-in epilogue of Options, in the form that a kernel takes. Its functions work on the values that one
 // thread holds, with `where(i)` the Position of value i.
 struct BuiltInEpilogue {
@@ -90,8 +92,12 @@ struct BuiltInEpilogue {
     for (Term& term : terms) std::swap(term.row_stride, term.column_stride);
   }
 
-  // Whether the result is just factor() times the sum.
-  [[nodiscard]] constexpr bool only_scales() const { return term_count == 0 && activation == Activation::none; }
+  // Whether every term is a scale or a bias, and of the VectorTypes.
+  [[nodiscard]] constexpr bool only_vectors() const {
+    for (int index = 0; index < term_count; ++index)
+      if (terms[index].use == Term::Use::residual || bits(terms[index].type) < 16) return false;
+    return true;
+  }
 
   template <class Value> [[nodiscard]] constexpr Value factor() const {
     auto product = alpha.read<Value>();

@@ -77,8 +77,10 @@ struct Input {
   int box_lines = 0; // TMA: a block sends its share of a tile's lines in boxes of this many
   int boxes = 1;
   std::uint64_t cache_policy = 0; // TMA: how L2 treats it
-  int receivers = 0;              // TMA: the multicast mask, as the first block that needs a tile sees it
-  int prefetching_extent = 0;     // TMA: a tile is prefetched by the blocks that start within this of D's edge
+  std::uint64_t prefetch_policy = 0;
+  int run_ahead = 0;
+  int receivers = 0;          // TMA: the multicast mask, as the first block that needs a tile sees it
+  int prefetching_extent = 0; // TMA: a tile is prefetched by the blocks that start within this of D's edge
 
   [[nodiscard]] constexpr bool prefetches(int other_coordinate) const { return other_coordinate < prefetching_extent; }
 };
@@ -94,7 +96,7 @@ struct Output {
   int element_bytes = 0;
   bool row_major = true;
   bool by_tma = false;
-  bool packed = false; // takes the short path for 16-bit results that are only scaled
+  bool in_place = false; // see Shape::finishes_in_place
 
   [[nodiscard]] constexpr Position nearest(Position at) const {
     return {min(at.row, rows - 1), min(at.column, columns - 1), at.batch};
@@ -122,6 +124,7 @@ struct Partials {
   int slices = 0;
   Index batch_elements = 0;
   int block_columns = 0;
+  bool read_once = false; // by whole lines of L2
 };
 
 struct Params {
@@ -137,6 +140,7 @@ struct Params {
   int cluster_n = 1;     // and along N that share A
   Divisor worker_blocks; // their product
   int tile_columns = 0;  // of D: half of the tile's when it holds gate and up columns
+  int stage_bytes = 0;   // that TMA delivers
   int prefetch_k_tiles = 0;
   TileOrder order;
   WorkList work;

@@ -102,11 +102,17 @@ constexpr void plan_ring(Plan& plan, int a_bytes, int b_bytes) {
   plan.shared.stage_bytes = plan.shared.a_bytes + round_up(b_bytes, 1024);
 }
 
+// TMA is slow with narrow boxes, so it loads a wide MN-major tile in whole swizzle rows.
+constexpr int loaded_columns(const Plan& plan, bool k_major) {
+  return plan.loader == Loader::tma && !k_major && plan.tile.n > 64 ? round_up(plan.tile.n, 64) : plan.tile.n;
+}
+
 constexpr void plan_swizzled_ring(Plan& plan) {
-  plan_ring(plan, plan.tile.m * k_bytes(plan, plan.tile.k), plan.tile.n * k_bytes(plan, plan.tile.k));
+  const int columns = loaded_columns(plan, is_k_major_b(plan.b.order));
+  plan_ring(plan, plan.tile.m * k_bytes(plan, plan.tile.k), columns * k_bytes(plan, plan.tile.k));
   if (plan.math == Math::wmma) return; // its loads know no swizzle
   plan.a_swizzle_bytes = swizzle_bytes(plan.a.type, is_k_major_a(plan.a.order), plan.tile.m, plan.tile.k);
-  plan.b_swizzle_bytes = swizzle_bytes(plan.b.type, is_k_major_b(plan.b.order), plan.tile.n, plan.tile.k);
+  plan.b_swizzle_bytes = swizzle_bytes(plan.b.type, is_k_major_b(plan.b.order), columns, plan.tile.k);
 }
 
 // One producer warpgroup fills a ring of stages for two consumer warpgroups.
@@ -171,7 +177,11 @@ constexpr void plan_lockstep(Plan& plan) {
   const int element_bits = bits(plan.a.type);
   plan.loader = !simt && limits(plan.arch).cp_async ? Loader::cp_async : Loader::registers;
   const int tile_k = simt ? 8 : (element_bits >= 64 ? 1024 : 512) / element_bits;
-  fill_in(plan.tile, {accumulator_words == 4 ? 64 : 128, accumulator_words > 1 ? 64 : 128, tile_k});
+  fill_in(plan.tile, {accumulator_words == 4 ? 64 : 128,
+                      simt                    ? 128 / accumulator_words
+                      : accumulator_words > 1 ? 64
+                                              : 128,
+                      tile_k});
   fill_in(plan.warp_tile, default_warp_tile(plan));
   if (plan.math == Math::wmma) fill_in(plan.instruction, {16, 16, 16});
   else plan.instruction = simt ? Tile{1, 1, 1} : Tile{16, 8, max(4, 256 / element_bits)};

@@ -44,7 +44,10 @@ struct TileLayout {
 enum class Side { a, b };
 
 constexpr TileLayout tile_layout(const Plan& plan, Side side, bool k_major) {
-  const int extent = side == Side::a ? plan.tile.m : plan.tile.n;
+  // A flexible kernel's stages may have no room for more than the tile.
+  const int columns = loaded_columns(plan, k_major);
+  const bool fits = plan.shared.a_bytes + columns * k_bytes(plan, plan.tile.k) <= plan.shared.stage_bytes;
+  const int extent = side == Side::a ? plan.tile.m : fits ? columns : plan.tile.n;
   const int element_bits = bits(plan.a.type);
   // WMMA loads a fragment from plain rows, so its atoms are one fragment wide.
   const int fragment = k_major ? plan.instruction.k : side == Side::a ? plan.instruction.m : plan.instruction.n;
@@ -69,14 +72,14 @@ struct PieceLayout {
   }
 };
 
-// Pieces fill a staging buffer. Results that are only scaled into 16 bits take a shorter path, in wider pieces.
-inline constexpr int packed_piece_columns = 64;
+// Pieces fill a staging buffer. Those of results that were finished in place do so in any type.
+constexpr int queued_piece_columns(int element_bytes) { return staging_buffer_bytes / (16 * element_bytes); }
 constexpr int piece_columns(const Plan& plan) { return 32 / words(plan.accumulator); }
 
 // Whether such results wait in registers for the next mainloop. Pingpong has no need to: its other warpgroup keeps
 // the tensor cores busy.
 constexpr bool results_can_wait(const Plan& plan) {
-  return plan.schedule == Schedule::cooperative &&
+  return plan.schedule == Schedule::cooperative && plan.blocks_per_sm == 1 &&
          plan.accumulator_registers + plan.tile.m * plan.tile.n / 512 + 48 <= plan.registers;
 }
 

@@ -25,6 +25,7 @@ struct Shape {
   Type d_type = Type::f16;
   Activation activation = Activation::none;
   int terms = 0; // tensors that the epilogue reads
+  bool only_vectors = true;
   int max_sms = 0;
 
   constexpr auto operator<=>(const Shape&) const = default;
@@ -40,8 +41,8 @@ struct Shape {
   }
 
   // Whether a Hopper kernel without a user's functor takes its short way to D.
-  [[nodiscard]] constexpr bool packs() const {
-    return bits(d_type) == 16 && terms == 0 && activation == Activation::none;
+  [[nodiscard]] constexpr bool finishes_in_place() const {
+    return d_type == Type::s32 ? terms == 0 && activation == Activation::none : bits(d_type) >= 16 && only_vectors;
   }
 };
 

@@ -1,4 +1,4 @@
-# The tests that need a GPU. README.md says how to run them.
+# The tests that need a GPU. docs/testing.md says how to run them.
 find_package(doctest REQUIRED)
 find_package(Threads REQUIRED)
 

@@ -95,6 +95,7 @@ void in_parallel(Index count, const std::function<void(Index)>& task) {
 
 void in_threads(Index count, const std::function<void(Index)>& task) {
   std::vector<std::jthread> threads;
+  threads.reserve(count);
   for (Index index = 0; index < count; ++index) threads.emplace_back(task, index);
 }
 

@@ -157,7 +157,7 @@ std::string Trial::judge_refusal(const Status& status) const {
     return "CODE " + std::to_string(static_cast<int>(status.code())) + " instead of " +
            std::to_string(static_cast<int>(refusal.code)) + ": " + message;
   for (const std::string& word : refusal.words)
-    if (message.find(word) == std::string::npos) return "the MESSAGE lacks \"" + word + "\": " + message;
+    if (message.find(word) == std::string::npos) return ("the MESSAGE lacks \"" + word).append("\": ").append(message);
   return same(d_->download(), d_->image()) ? "" : "a refused call WROTE to D";
 }
 

@@ -95,7 +95,7 @@ TEST_SUITE("options") {
     const Case unaligned{
         .a = {.alignment = 1}, .b = {.alignment = 1}, .beta = 2, .bias = {Span::columns}, .row_scale = {Span::rows}};
     Cases cases;
-    for (const Shape shape : {Shape{36'000, 10, 1001}, {9, 36'000, 1001}, {300, 10, 1001, 120}}) {
+    for (const Shape shape : {Shape{36'000, 10, 1001}, {9, 36'001, 1001}, {300, 10, 1001, 120}}) {
       cases.push_back(on(through_matmul(), unaligned));
       cases.back().shape = shape;
     }
