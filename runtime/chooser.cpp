@@ -177,12 +177,6 @@ private:
 
   void add(Decision decision, const Shape& shape, const Strategy& strategy) {
     const Plan& plan = decision.kernel->plan;
-    if (const int f = getenv("T_FORCE") ? atoi(getenv("T_FORCE")) : 0;
-        f &&
-        f != (((strategy.cluster.m * 10 + strategy.cluster.n) * 10 + decision.swapped) * 10 + (int)strategy.reduction) *
-                     100 +
-                 strategy.slices)
-      return;
     const Tiling tiling(plan, strategy, shape, gpu_);
     if (tiling.obstacle != Obstacle::none) {
       if (found_.empty()) refusal_ = explain(tiling, plan, shape);
@@ -191,7 +185,7 @@ private:
     const auto panels = static_cast<double>(decision.panels);
     decision.strategy = strategy;
     decision.workspace_bytes = decision.launch_offset + tiling.workspace_bytes;
-    decision.estimated_us = panels * estimate_us(plan, strategy, shape, tiling, gpu_);
+    decision.estimated_us = panels * Estimate(plan, strategy, shape, tiling, gpu_).us();
     for (const Index bytes : {decision.b_offset, decision.launch_offset - decision.b_offset})
       if (bytes > 0) decision.estimated_us += panels * estimate_repack_us(static_cast<double>(bytes), gpu_);
     found_.push_back(decision);

@@ -133,7 +133,6 @@ Status launch_kernel(const Context& context, const void* kernel, LaunchShape sha
     if (shape.shared_bytes > 0)
       GEMM_TRY(status_of(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shape.shared_bytes),
                          "reserving shared memory"));
-    if (tune("CARVE", 1)) cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, 100);
     known = waits_for_previous.emplace(std::pair(kernel, context.id), attributes.ptxVersion >= 90).first;
   }
   // Blocks that start early would sit on the SMs that max_sms keeps free.

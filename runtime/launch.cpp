@@ -59,9 +59,7 @@ Status set_up_tma_loads(const Context& context, const Launch& how, const Tiling&
   // What is read once should not push out of L2 what is read again.
   const bool read_once =
       (is_a ? tiling.columns : tiling.rows) == 1 && (params.d.batches == 1 || input.batch_stride_bytes != 0);
-  input.cache_policy = read_once && tune("EVICT", 1) ? evict_first : evict_normal;
-  input.prefetch_policy = tune("PFHINT", 0) ? input.cache_policy : evict_normal;
-  input.run_ahead = read_once || tune("ALL", 0) ? tune("RUN", 0) * how.plan.stages / 100 : 0;
+  input.cache_policy = read_once ? evict_first : evict_normal;
   input.prefetching_extent = is_a ? cluster.n * tiling.tile_columns : cluster.m * how.plan.tile.m;
   return encode_tensor_map(context, is_a ? params.a_map : params.b_map, view,
                            how.plan.a.type == Type::tf32 ? Type::tf32 : view.type, layout.row_bytes, input.box_lines);
@@ -181,9 +179,7 @@ Status launch(const Context& context, const Launch& how, const Problem& problem,
   params.cluster_n = how.strategy.cluster.n;
   params.worker_blocks = Divisor(cluster_blocks(how.strategy.cluster));
   params.tile_columns = tiling.tile_columns;
-  params.prefetch_k_tiles = tune("PREFETCH", 100) * plan.stages / 100;
-  params.order =
-      TileOrder(tiling.rows, tiling.columns, ceil_div(band_rows(plan, how.strategy, tiling) * tune("BAND", 100), 100));
+  params.order = TileOrder(tiling.rows, tiling.columns, band_rows(plan, how.strategy, tiling));
   params.work = tiling.work;
   if (tiling.workspace_bytes > 0)
     params.partials = {scratch + tiling.slots_offset,
@@ -194,8 +190,7 @@ Status launch(const Context& context, const Launch& how, const Problem& problem,
                        tiling.batch_elements,
                        static_cast<int>(ceil_div(shape.n, 8)),
                        !is_gated(shape.activation) &&
-                           reinterpret_cast<std::uintptr_t>(scratch + tiling.slices_offset) % 128 == 0 &&
-                           tune("DISCARD", 1)};
+                           reinterpret_cast<std::uintptr_t>(scratch + tiling.slices_offset) % 128 == 0};
   if (plan.loader == Loader::tma) {
     GEMM_TRY(set_up_tma_loads(context, how, tiling, Side::a, a, params));
     GEMM_TRY(set_up_tma_loads(context, how, tiling, Side::b, b, params));

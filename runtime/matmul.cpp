@@ -22,8 +22,8 @@ AnyView copy_view(const AnyView& source, const Repacking& how, char* memory) {
 Status repack(const Context& context, const Options& options, const AnyView& source, const AnyView& copy) {
   const bool transposes = source.order != copy.order;
   const Index chunks_in_line = ceil_div(copy.line_length() * bits(source.type), 128);
-  // When it transposes, a warp reads 8 neighbours in the source, and writes 4 chunks in each of 8 lines.
-  const Index run = transposes ? min(tune("TRUN", 4), chunks_in_line) : chunks_in_line;
+  // When it transposes, a warp reads 4 neighbours in the source, and writes 8 chunks in each of 4 lines.
+  const Index run = transposes ? min(8, chunks_in_line) : chunks_in_line;
   const Index chunks = round_up(chunks_in_line, run) * copy.lines() * copy.batches;
   if (chunks > max_work_items) return unsupported("an operand's panel is over the limit of 16 GiB for repacking");
   const RepackParams params{.from = static_cast<const char*>(source.data()),
@@ -41,8 +41,8 @@ Status repack(const Context& context, const Options& options, const AnyView& sou
                             .lines = Divisor(static_cast<int>(copy.lines())),
                             .runs_in_line = Divisor(static_cast<int>(ceil_div(chunks_in_line, run))),
                             .chunks = static_cast<int>(chunks)};
-  const Index blocks = min(ceil_div(chunks, repack_threads),
-                           options.max_sms > 0 ? options.max_sms : tune("REPACK", 64) * context.gpu.sms);
+  const Index blocks =
+      min(ceil_div(chunks, repack_threads), options.max_sms > 0 ? options.max_sms : 64 * context.gpu.sms);
   return launch_kernel(context, repack_kernel_address(), {static_cast<int>(blocks), repack_threads}, options, &params);
 }
 

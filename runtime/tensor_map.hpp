@@ -29,8 +29,7 @@ inline Status encode_tensor_map(const Context& context, TensorMap& map, const An
                                                             : CU_TENSOR_MAP_SWIZZLE_NONE;
   const CUresult result = context.encode_tensor_map(
       reinterpret_cast<CUtensorMap*>(&map), element, 3, const_cast<void*>(view.data()), extents, strides, box, steps,
-      CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, (CUtensorMapL2promotion)tune("PROMO", CU_TENSOR_MAP_L2_PROMOTION_L2_128B),
-      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+      CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (result == CUDA_SUCCESS) return {};
   return Status(Code::cuda_error, "encoding a tensor map failed with driver error ", static_cast<int>(result));
 }

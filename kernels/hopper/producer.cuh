@@ -40,9 +40,7 @@ public:
         });
       };
       const auto prefetch = [&](int k) {
-        if (prefetches)
-          for_each_box<k_major>(tile, k,
-                                [&](ptx::Box box, int) { ptx::tma_prefetch(map_, box, input_.prefetch_policy); });
+        if (prefetches) for_each_box<k_major>(tile, k, [&](ptx::Box box, int) { ptx::tma_prefetch(map_, box); });
       };
       body(load, prefetch);
     });
@@ -101,24 +99,20 @@ template <class P, Side side> GEMM_DEVICE void produce_by_tma(const Params& para
   constexpr int tile_k = P::plan.tile.k;
   const BlockPlace place(params);
   const TmaShare<P, side> share(params, place);
-  const int ahead = params.prefetch_k_tiles;
-  const int further = (side == Side::a ? params.a : params.b).run_ahead;
   Ring<P> ring;
   for_each_tile<P>(params, place, [&](Position tile, const Work& work, int step) {
     share.for_tile(tile, [&](auto load, auto prefetch) {
       // L2 is coherent, so it can be warmed while the previous kernel may still write the operands.
       if (only_prefetches) {
 #pragma unroll 1
-        for (int k_tile = work.k_begin; k_tile < min(work.k_end, work.k_begin + ahead); ++k_tile)
+        for (int k_tile = work.k_begin; k_tile < min(work.k_end, work.k_begin + P::plan.stages); ++k_tile)
           prefetch(k_tile * tile_k);
         return;
       }
       if (step == 0) ptx::wait_for_previous_kernel(tile.row | tile.column);
-      const int prefetch_end = step == 0 ? min(work.k_end, work.k_begin + ahead + further) : 0;
       fill_ring(ring, work, [&](int k_tile) {
         if (side == Side::a) ring.full().arrive_expecting(params.stage_bytes);
         load(k_tile * tile_k, ring);
-        if (k_tile + ahead < prefetch_end) prefetch((k_tile + ahead) * tile_k);
       });
     });
     return !only_prefetches;

@@ -15,9 +15,9 @@ struct Box {
 GEMM_DEVICE void prefetch(const void* global) { asm volatile("prefetch.global.L1 [%0];" ::"l"(global)); }
 GEMM_DEVICE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 
-GEMM_DEVICE void tma_prefetch(const TensorMap& map, Box box, std::uint64_t cache_policy) {
-  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global.L2::cache_hint [%0, {%1, %2, %3}], %4;" ::"l"(&map),
-               "r"(box.along_line), "r"(box.line), "r"(box.batch), "l"(cache_policy));
+GEMM_DEVICE void tma_prefetch(const TensorMap& map, Box box) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map), "r"(box.along_line),
+               "r"(box.line), "r"(box.batch));
 }
 
 // `receivers` is a mask of cluster ranks, each of which gets the data and the signal; 0 is this block alone.

@@ -6,93 +6,178 @@
 namespace gemm::detail {
 
 // Fitted on an H100 to `gemm-bench --all-kernels`. Times are in microseconds, and rates in bytes a microsecond.
+// A rate is one SM's, or its share of the GPU's.
 struct CostConstants {
-  double multiply_adds = 3.35e6; // of f16, by one SM's tensor cores
-  double sm_load_rate = 110e3;   // from L2 into one SM
-  double l2_rate = 42e3;         // for each SM of the GPU
-  double memory_efficiency = 0.92;
+  // The mainloop
+  double multiply_adds = 3.6e6; // of f16, by the tensor cores
+  double shared_read_rate = 260e3;
+  double shared_write_rate = 400e3;
+  double sm_load_rate = 110e3; // from L2
+  double l2_rate = 42e3;
   double load_latency = 0.7;
-  double stage = 0.02;
-  double launch = 1.8;
-  double cluster_launch = 0.2;
+  double stage = 0.01;
+  double narrow_boxes = 1.2;
+  double promoting = 1.15;
+  double copying = 1.3;
+  // What the power limit allows, if each alone drew the power
+  double powered_multiply_adds = 3.9e6;
+  double powered_shared_rate = 2000e3;
+  double powered_l2_rate = 400e3;
+  // Memory
+  double memory_efficiency = 0.92;
+  double stream_misses = 0.3;
+  // The epilogue
   double tile = 0.2;
-  double store_rate = 60e3; // by one SM
-  double step = 0.15;       // of the epilogue's long way
+  double store_rate = 60e3;
+  double unaligned_stores = 2.5;
+  double transposed_stores = 1.3;
+  double step = 0.15;       // of the long way
+  double term = 1e-5;       // for each result, on the short way
+  double activation = 5e-5; // likewise
+  // Reductions
   double cluster_sum = 0.7;
   double cluster_rate = 50e3;
-  double handover = 1.0;
-  double partial_rate = 30e3;
+  double handover = 1.5;
+  double partial_rate = 40e3;
   double second_kernel = 2.0;
+  double slice_rate = 30e3;
+  // Launches
+  double launch = 1.5;
+  double late_start = 0.5; // of blocks that do not fit beside the previous kernel's
+  double cluster_launch = 0.2;
+  double large_cluster = 1.04;
+  double overlap = 0.1;
 };
 
-// The larger of two times that overlap, and more when they are close, since the overlap is never perfect.
-constexpr double overlapped(double a, double b) {
-  const double ratio = min(a, b) / max(max(a, b), 1e-9);
-  return max(a, b) * (1 + 0.1 * ratio * ratio * ratio);
-}
+class Estimate {
+public:
+  constexpr Estimate(const Plan& plan, const Strategy& strategy, const Shape& shape, const Tiling& tiling,
+                     const Gpu& gpu, const CostConstants& constants = {})
+      : plan_(plan), strategy_(strategy), shape_(shape), tiling_(tiling), gpu_(gpu), c_(constants) {}
 
-// Multiply-adds relative to f16 on wgmma.
-constexpr double relative_rate(const Plan& plan) {
-  const double by_width = 16.0 / bits(plan.a.type);
-  if (plan.math == Math::simt || bits(plan.a.type) >= 64) return is_complex(plan.a.type) ? 1.0 / 64 : 1.0 / 16;
-  if (plan.math != Math::wgmma) return 0.55 * by_width * min(1.0, 0.5 + plan.accumulator_registers / 256.0);
-  // Below N = 64, wgmma waits for its operands from shared memory.
-  const double fed = min(1.0, plan.tile.n / (32 + plan.tile.n / 2.0));
-  return by_width * fed * (plan.loader == Loader::tma ? 1 : 0.65) * (promotes(plan) ? 0.85 : 1);
-}
+  [[nodiscard]] constexpr double us() const {
+    const double mainloop = k_tiles_ * k_tile_us();
+    const bool pingpong = plan_.schedule == Schedule::pingpong;
+    const double stores = store_us();
+    const double arithmetic = arithmetic_us();
+    const double between = pingpong                               ? overlapped(mainloop, arithmetic + stores)
+                           : in_place_ && results_can_wait(plan_) ? overlapped(mainloop, stores) + arithmetic
+                                                                  : mainloop + arithmetic + stores;
+    const double computing = (rounds_ - 1) * between + mainloop;
+    const double running = overlapped(overlapped(computing, power_us()), memory_us());
+    return launch_us() + running * (cluster_blocks(strategy_.cluster) > 2 ? c_.large_cluster : 1) +
+           (arithmetic + stores) * (pingpong ? 1 : 1) + reduction_us();
+  }
 
-constexpr double estimate_us(const Plan& plan, const Strategy& strategy, const Shape& shape, const Tiling& tiling,
-                             const Gpu& gpu, const CostConstants& c = {}) {
-  const WorkList& work = tiling.work;
-  const Tile tile = plan.tile;
-  const bool streams = strategy.reduction == Reduction::stream_k;
-  const double tiles = static_cast<double>(tiling.rows) * tiling.columns * static_cast<double>(shape.batches);
-  const double rounds = streams
-                            ? tiles / work.workers
-                            : ceil_div(work.items, min(work.workers, max(tiling.resident_workers, strategy.slices)));
-  const double k_tiles = ceil_div(work.k_tiles.value, strategy.slices);
-  const double blocks = min(tiling.blocks, tiling.resident_workers * cluster_blocks(strategy.cluster));
-  const double sharing = ceil_div(static_cast<int>(blocks), gpu.sms);
+private:
+  const Plan& plan_;
+  const Strategy& strategy_;
+  const Shape& shape_;
+  const Tiling& tiling_;
+  const Gpu& gpu_;
+  CostConstants c_;
 
-  const double line_bytes = k_bytes(plan, tile.k);
-  const double multiplying = sharing * tile.m * tile.n * tile.k / (c.multiply_adds * relative_rate(plan));
-  const double into_sm = (tile.m + tile.n) * line_bytes / c.sm_load_rate;
-  const double from_l2 = blocks * (1.0 * tile.m / strategy.cluster.n + 1.0 * tile.n / strategy.cluster.m) * line_bytes /
-                         (c.l2_rate * gpu.sms);
-  const double loading = max(overlapped(into_sm, from_l2), c.load_latency / (plan.stages - 1));
-  const double mainloop = k_tiles * (overlapped(multiplying, loading) + c.stage);
+  const WorkList& work_ = tiling_.work;
+  Tile tile_ = plan_.tile;
+  bool streams_ = strategy_.reduction == Reduction::stream_k;
+  bool wgmma_ = plan_.math == Math::wgmma;
+  bool in_place_ = wgmma_ && shape_.finishes_in_place();
+  double tiles_ = 1.0 * tiling_.rows * tiling_.columns * static_cast<double>(shape_.batches);
+  double rounds_ = streams_
+                       ? tiles_ / work_.workers
+                       : ceil_div(work_.items, min(work_.workers, max(tiling_.resident_workers, strategy_.slices)));
+  double k_tiles_ = ceil_div(work_.k_tiles.value, strategy_.slices);
+  int blocks_ = min(tiling_.blocks, tiling_.resident_workers* cluster_blocks(strategy_.cluster)); // at a time
+  double results_ = static_cast<double>(shape_.m) * static_cast<double>(shape_.n) * static_cast<double>(shape_.batches);
 
-  const bool packs = plan.math == Math::wgmma && shape.finishes_in_place();
-  const double steps = packs ? 0 : plan.warp_tile.m / 16.0 * ceil_div(plan.warp_tile.n, step_columns(plan));
-  const double weight = 1 + shape.terms + (shape.activation == Activation::none ? 0 : 1);
-  const double store_rate = c.store_rate * (shape.d_aligned ? 1 : 0.4) * (shape.d_row_major ? 1 : 0.6);
-  const double epilogue = c.tile + steps * c.step * weight + tile.m * tile.n * bytes(shape.d_type) / store_rate;
-  const bool hidden = plan.schedule == Schedule::pingpong || (packs && results_can_wait(plan));
-  const double between = hidden ? overlapped(mainloop, epilogue) + (plan.schedule == Schedule::pingpong ? 0 : c.tile)
-                                : mainloop + epilogue;
-  const double computing = (rounds - 1) * between + mainloop;
+  // Bytes that one block moves for a k-tile.
+  double line_ = k_bytes(plan_, tile_.k);
+  double columns_ = loaded_columns(plan_, shape_.b_k_major);
+  double into_sm_ = (tile_.m + columns_) * line_;
+  double from_l2_ = (1.0 * tile_.m / strategy_.cluster.n + columns_ / strategy_.cluster.m) * line_;
+  double from_shared_ = wgmma_ ? tile_.m / 64.0 * (64 + tile_.n) * line_ : 0;
 
-  const auto matrices = [&](bool batched) { return static_cast<double>(batched ? shape.batches : 1); };
-  const auto m = static_cast<double>(shape.m);
-  const auto n = static_cast<double>(shape.n);
-  const double results = m * n * matrices(true);
-  const double traffic = (m * matrices(shape.a_batched) + n * matrices(shape.b_batched)) *
-                             static_cast<double>(shape.k) * bits(plan.a.type) / 8 +
-                         results * bytes(shape.d_type);
-  const double memory = traffic / (gpu.memory_gb_per_s * 1e3 * c.memory_efficiency);
+  // The larger of two times that overlap, and more when they are close, since the overlap is never perfect.
+  [[nodiscard]] constexpr double overlapped(double a, double b) const {
+    const double ratio = min(a, b) / max(max(a, b), 1e-9);
+    return max(a, b) * (1 + c_.overlap * ratio * ratio * ratio);
+  }
 
-  const double sums_bytes = tile.m * tile.n * bytes(plan.accumulator);
-  double reducing = 0;
-  if (strategy.reduction == Reduction::cluster) reducing = rounds * (c.cluster_sum + sums_bytes / c.cluster_rate);
-  if (strategy.reduction == Reduction::serial || streams)
-    reducing = (streams ? max(1 / rounds, 1.0) : rounds * (strategy.slices - 1)) *
-               (c.handover + 2 * sums_bytes / c.partial_rate);
-  if (tiling.reduced_slices > 0)
-    reducing +=
-        c.second_kernel + 2 * results * tiling.reduced_slices * bytes(plan.accumulator) / (c.partial_rate * gpu.sms);
-  return c.launch + (tiling.blocks_in_cluster > 1 ? c.cluster_launch : 0) + overlapped(computing, memory) + epilogue +
-         reducing;
-}
+  // Multiply-adds relative to f16 on wgmma.
+  [[nodiscard]] constexpr double relative_rate() const {
+    const double by_width = 16.0 / bits(plan_.a.type);
+    if (wgmma_) return by_width / (plan_.loader == Loader::tma ? 1 : c_.copying) / (promotes(plan_) ? c_.promoting : 1);
+    const double reuse = min(1.0, 0.5 + plan_.accumulator_registers / 256.0);
+    if (plan_.math == Math::simt || bits(plan_.a.type) >= 64) return reuse / (is_complex(plan_.a.type) ? 64 : 16);
+    return 0.55 * by_width * reuse;
+  }
+
+  [[nodiscard]] constexpr double k_tile_us() const {
+    const double multiplying = tile_.m * tile_.n * tile_.k / (c_.multiply_adds * relative_rate());
+    const double shared = from_shared_ / c_.shared_read_rate + into_sm_ / c_.shared_write_rate;
+    const bool narrow = !shape_.b_k_major && tile_.n < 64;
+    const double loading = overlapped(into_sm_ / c_.sm_load_rate, blocks_ * from_l2_ / (c_.l2_rate * gpu_.sms)) *
+                           (narrow ? c_.narrow_boxes : 1);
+    return overlapped(ceil_div(blocks_, gpu_.sms) * max(multiplying, shared),
+                      max(loading, c_.load_latency / (plan_.stages - 1))) +
+           c_.stage;
+  }
+
+  // Idle SMs and the zeros past an edge draw little, so that the others run at a higher clock.
+  [[nodiscard]] constexpr double power_us() const {
+    const double k_tiles = tiles_ * cluster_blocks(strategy_.cluster) * work_.k_tiles.value;
+    return (results_ * static_cast<double>(shape_.k) * bits(plan_.a.type) / 16 / c_.powered_multiply_adds +
+            k_tiles * (from_shared_ / c_.powered_shared_rate + from_l2_ / c_.powered_l2_rate)) /
+           gpu_.sms;
+  }
+
+  [[nodiscard]] constexpr double memory_us() const {
+    // Stream-K's workers are at different K, so L2 must keep what one reads until another does.
+    const double scattered = streams_ ? c_.stream_misses * (1 - work_.items / tiles_) : 0;
+    const auto read = [&](Index extent, bool batched, int readers) {
+      const double matrix = static_cast<double>(extent) * static_cast<double>(shape_.k) * bits(plan_.a.type) / 8;
+      const double all = matrix * static_cast<double>(batched ? shape_.batches : 1);
+      return all * (1 + scattered * (readers - 1) * min(all / 50e6, 1.0));
+    };
+    return (read(shape_.m, shape_.a_batched, tiling_.columns) + read(shape_.n, shape_.b_batched, tiling_.rows) +
+            results_ * bytes(shape_.d_type)) /
+           (gpu_.memory_gb_per_s * 1e3 * c_.memory_efficiency);
+  }
+
+  [[nodiscard]] constexpr double arithmetic_us() const {
+    const bool activates = shape_.activation != Activation::none;
+    if (tiling_.reduced_slices > 0) return c_.tile;
+    const int warpgroups = plan_.schedule == Schedule::pingpong ? 1 : 2;
+    if (in_place_)
+      return c_.tile +
+             2.0 * tile_.m * tile_.n / warpgroups * (shape_.terms * c_.term + (activates ? c_.activation : 0));
+    const double steps = plan_.warp_tile.m / 16.0 * ceil_div(plan_.warp_tile.n, step_columns(plan_));
+    return c_.tile + steps * c_.step * (1 + shape_.terms + (activates ? 1 : 0));
+  }
+
+  [[nodiscard]] constexpr double store_us() const {
+    if (tiling_.reduced_slices > 0) return 0;
+    return static_cast<double>(min(tile_.m, shape_.m) * min(tile_.n, shape_.n)) * bytes(shape_.d_type) / c_.store_rate *
+           (shape_.d_aligned ? 1 : c_.unaligned_stores) * (shape_.d_row_major ? 1 : c_.transposed_stores);
+  }
+
+  [[nodiscard]] constexpr double reduction_us() const {
+    const double sums = tile_.m * tile_.n * bytes(plan_.accumulator);
+    const double handover = c_.handover + 2 * sums / c_.partial_rate;
+    double us = 0;
+    if (strategy_.reduction == Reduction::cluster) us = rounds_ * (c_.cluster_sum + sums / c_.cluster_rate);
+    if (strategy_.reduction == Reduction::serial) us = rounds_ * (strategy_.slices - 1) * handover;
+    if (streams_) us = max(1 / rounds_, 1.0) * handover;
+    if (tiling_.reduced_slices == 0) return us;
+    return us + c_.second_kernel +
+           2 * results_ * tiling_.reduced_slices * bytes(plan_.accumulator) / (c_.slice_rate * gpu_.sms);
+  }
+
+  [[nodiscard]] constexpr double launch_us() const {
+    const double crowded = plan_.blocks_per_sm > 1 ? 0 : max(2.0 - 1.0 * gpu_.sms / blocks_, 0.0);
+    return c_.launch + c_.late_start * min(crowded, 1.0) + (tiling_.blocks_in_cluster > 1 ? c_.cluster_launch : 0);
+  }
+};
 
 // Of a pass that reads and writes `bytes`.
 constexpr double estimate_repack_us(double bytes, const Gpu& gpu, const CostConstants& c = {}) {

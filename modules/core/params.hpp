@@ -77,10 +77,8 @@ struct Input {
   int box_lines = 0; // TMA: a block sends its share of a tile's lines in boxes of this many
   int boxes = 1;
   std::uint64_t cache_policy = 0; // TMA: how L2 treats it
-  std::uint64_t prefetch_policy = 0;
-  int run_ahead = 0;
-  int receivers = 0;          // TMA: the multicast mask, as the first block that needs a tile sees it
-  int prefetching_extent = 0; // TMA: a tile is prefetched by the blocks that start within this of D's edge
+  int receivers = 0;              // TMA: the multicast mask, as the first block that needs a tile sees it
+  int prefetching_extent = 0;     // TMA: a tile is prefetched by the blocks that start within this of D's edge
 
   [[nodiscard]] constexpr bool prefetches(int other_coordinate) const { return other_coordinate < prefetching_extent; }
 };
@@ -141,7 +139,6 @@ struct Params {
   Divisor worker_blocks; // their product
   int tile_columns = 0;  // of D: half of the tile's when it holds gate and up columns
   int stage_bytes = 0;   // that TMA delivers
-  int prefetch_k_tiles = 0;
   TileOrder order;
   WorkList work;
   Partials partials;
