@@ -88,8 +88,8 @@ void declare(CLI::App& app, Flags& flags) {
       ->type_name("N");
   auto* kernel = with_default("--kernel", settings.kernel, "Use, or explain, this built-in kernel", "NAME");
   auto* all = app.add_flag("--all-kernels", settings.all_kernels, "Time the candidates, and say what the choice loses");
-  with_default("--max-candidates", settings.max_candidates, "Candidates for each problem, by estimate", "N")
-      ->check(CLI::Range(1, 100000))
+  with_default("--max-candidates", settings.max_candidates, "Only the best N by estimate; 0 is all", "N")
+      ->check(CLI::Range(0, 100000))
       ->needs(all);
   auto* kernels_csv = with_default("--kernels-csv", flags.run.kernels_path, "Write a line for each candidate", "OUT");
   kernels_csv->needs(all);

@@ -3,6 +3,7 @@ module;
 #include "kernels.hpp"
 
 #include <algorithm>
+#include <cstdint>
 #include <format>
 #include <functional>
 #include <optional>
@@ -26,9 +27,11 @@ struct Settings {
   int top = 0; // how many of cuBLASLt's algorithms compete for its best time
   std::string kernel;
   bool all_kernels = false;
-  std::size_t max_candidates = 48;
+  std::size_t max_candidates = 0; // all
 
-  [[nodiscard]] std::size_t candidates() const { return all_kernels ? max_candidates : 1; }
+  [[nodiscard]] std::size_t candidates() const {
+    return !all_kernels ? 1 : max_candidates == 0 ? SIZE_MAX : max_candidates;
+  }
 };
 
 // A candidate after the quick screen. cuBLASLt's time is from the same screen.

@@ -15,9 +15,9 @@ template <Rule broken_rule, Index value, Index limit> constexpr bool require_val
 }
 
 template <Config config, class Functor, bool flexible> KernelCode instantiate() {
-  static_assert(config.arch <= build_arch, "gemm: this Config's arch is newer than the one that gemm was built for");
+  static_assert(is_built(config.arch), "gemm: this Config's arch is newer than the one that gemm was built for");
   constexpr Check verdict = check(config);
-  if constexpr (config.arch <= build_arch && require_valid<verdict.rule, verdict.value, verdict.limit>() &&
+  if constexpr (is_built(config.arch) && require_valid<verdict.rule, verdict.value, verdict.limit>() &&
                 require_epilogue<Functor, ElementOf<value_type(verdict.ok() ? config.d.type : Type::f32)>>()) {
     using P = Policy<config, Functor, flexible>;
     const auto address = [](void (*kernel)(Params, Functor)) { return reinterpret_cast<const void*>(kernel); };

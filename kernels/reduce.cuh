@@ -54,15 +54,6 @@ template <class Partial> struct Slices {
     for (; left > most / 2; left -= most) add_next(left, Constant<most>{});
     if (left > 0) add_next(left, Constant<most / 2>{});
   }
-
-  // Or L2 would write the slices out to memory.
-  GEMM_DEVICE void discard(Position block) const {
-    constexpr int lines = 32 * sizeof(Quad) / 128;
-    __syncwarp();
-#pragma unroll 1
-    for (int line = lane(); line < lines * params.partials.slices; line += 32)
-      ptx::discard_line(at(block.row, block.column) + line / lines * stride + line % lines * (128 / sizeof(Partial)));
-  }
 };
 
 // Two neighbours in a row of D, as far as they lie inside it.
@@ -119,7 +110,6 @@ __global__ void __launch_bounds__(reduce_threads, 4)
         for (int i = 0; i < 4; i += 2) store_pair(d, position(i), pairs[i / 2]);
       });
     });
-    if (params.partials.read_once) slices.discard(at);
   }
 }
 

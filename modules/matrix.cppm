@@ -53,8 +53,9 @@ template <Element T> class HostMatrix : public detail::Matrix<HostMatrix<T>, T> 
 public:
   constexpr HostMatrix(std::int64_t height, std::int64_t width, Order layout = Order::row_major,
                        std::int64_t batch_count = 1, std::int64_t leading_dimension = detail::packed_pitch)
-      : detail::Matrix<HostMatrix, T>(detail::Memory::host, height, width, layout, batch_count, leading_dimension),
-        elements_(this->storage()) {}
+      : detail::Matrix<HostMatrix, T>(detail::Memory::host, height, width, layout, batch_count, leading_dimension) {
+    if (this->status_.ok()) this->status_ = detail::allocating([&] { elements_.resize(this->storage()); });
+  }
 
   [[nodiscard]] constexpr T* data() { return elements_.data(); }
   [[nodiscard]] constexpr const T* data() const { return elements_.data(); }
@@ -117,8 +118,9 @@ private:
   };
   std::unique_ptr<void, Free> elements_;
 
-  Status copy(T* to, const T* from, const detail::Geometry& host, CUstream_st* stream) const {
+  Status copy(T* to, const T* from, const HostMatrix<T>& host, CUstream_st* stream) const {
     GEMM_TRY(this->status_);
+    GEMM_TRY(host.status());
     const auto layout = [](const detail::Geometry& matrix) {
       return detail::text(matrix.batches, " of ", detail::extents(matrix), ", ", matrix.order, ", pitch ",
                           matrix.pitch);

@@ -60,10 +60,11 @@ template <class Value> constexpr Status reference(const Problem& problem, const 
   GEMM_TRY(validate(problem));
   if (problem.d.empty()) return {};
   if (!std::is_constant_evaluated()) GEMM_TRY(validate_addresses(problem, Memory::host));
-  if constexpr (IsComplex<Value>) multiply_on_host<c64, Value>(problem, functor);
-  else if (format(problem.a.type).accumulator == Type::s32) multiply_on_host<std::int32_t, Value>(problem, functor);
-  else multiply_on_host<double, Value>(problem, functor);
-  return {};
+  return allocating([&] {
+    if constexpr (IsComplex<Value>) multiply_on_host<c64, Value>(problem, functor);
+    else if (format(problem.a.type).accumulator == Type::s32) multiply_on_host<std::int32_t, Value>(problem, functor);
+    else multiply_on_host<double, Value>(problem, functor);
+  });
 }
 
 } // namespace gemm::detail

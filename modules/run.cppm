@@ -3,6 +3,8 @@ module;
 #include "core/library.hpp"
 export module gemm:run;
 
+#pragma clang diagnostic ignored "-Wc++26-extensions" // computed messages
+
 export namespace gemm {
 
 // The kernel must be compiled into the program: see gemm_add_kernels. `epilogue` runs after the built-in one.
@@ -11,10 +13,7 @@ Status run(const AnyView& a, const AnyView& b, const AnyMutableView& d, const Op
            const Functor& epilogue = {}) {
   if constexpr (!check(config).ok()) {
     constexpr Check verdict = check(config);
-#pragma clang diagnostic push
-#pragma clang diagnostic ignored "-Wc++26-extensions" // a computed message
     static_assert(verdict.ok(), detail::text("invalid gemm::Config: ", verdict.message()));
-#pragma clang diagnostic pop
   } else if constexpr (detail::require_epilogue<Functor, detail::ElementOf<detail::value_type(config.d.type)>>()) {
     static constexpr Plan planned = plan(config);
     using Unit = detail::Compile_this_Config_with_gemm_add_kernels_in_CMake<config, Functor>;
@@ -25,8 +24,9 @@ Status run(const AnyView& a, const AnyView& b, const AnyMutableView& d, const Op
 
 // The scratch memory that run<config> needs on the current GPU; 0 if the call would fail.
 template <Config config>
-  requires Valid<config>
 std::size_t workspace_bytes(const AnyView& a, const AnyView& b, const AnyMutableView& d, const Options& options = {}) {
+  constexpr Check verdict = check(config);
+  static_assert(verdict.ok(), detail::text("invalid gemm::Config: ", verdict.message()));
   return detail::workspace_bytes(plan(config), {a, b, d, options});
 }
 

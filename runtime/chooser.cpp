@@ -135,6 +135,7 @@ private:
     if (!request_.reads_operands) return found_.push_back({.kernel = &kernel});
     plan_panels(shape, decision);
     for (const bool swapped : {false, true}) {
+      if (swapped && shape.batch_invariant && is_complex(plan.a.type)) break; // it reorders the imaginary part's sum
       decision.swapped = swapped;
       for (const Cluster cluster : {Cluster{1, 1}, Cluster{2, 1}, Cluster{1, 2}, Cluster{2, 2}})
         try_cluster(decision, cluster);
@@ -145,7 +146,6 @@ private:
     const Plan& plan = decision.kernel->plan;
     const Shape shape = panel_shape(request_.shape, decision, decision.panel);
     if (cluster_blocks(cluster) > 1 && plan.loader != Loader::tma) return;
-    if (cluster_blocks(cluster) > tune("CLUSTER", 4) || decision.swapped > tune("SWAP", 1)) return;
     if (cluster.m > 1 &&
         (shape.m <= plan.tile.m || !can_multicast(tile_layout(plan, Side::b, shape.b_k_major).lines, cluster.m)))
       return;

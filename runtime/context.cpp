@@ -1,5 +1,6 @@
 #include "context.hpp"
 
+#include "../modules/core/addresses.hpp"
 #include "../modules/core/library.hpp"
 #include "../modules/core/repack.hpp"
 
@@ -150,11 +151,11 @@ Status launch_kernel(const Context& context, const void* kernel, LaunchShape sha
   return status_of(cudaLaunchKernelExC(&config, kernel, const_cast<void**>(arguments)), "launching a kernel");
 }
 
-Status Scratch::acquire(const Context& context, const Options& options, std::size_t bytes) {
-  const Workspace& given = options.workspace;
+Status Scratch::acquire(const Context& context, const Problem& problem, std::size_t bytes) {
+  const Workspace& given = problem.options.workspace;
   if (bytes == 0) return {};
   if (given.data == nullptr && given.bytes == 0) {
-    stream_ = options.stream;
+    stream_ = problem.options.stream;
     const cudaError_t error = cudaMallocFromPoolAsync(&data_, bytes, context.pool, stream_);
     pooled_ = error == cudaSuccess;
     return pooled_ ? Status{} : status_of(error, text("allocating ", bytes, " bytes of scratch memory"));
@@ -165,7 +166,12 @@ Status Scratch::acquire(const Context& context, const Options& options, std::siz
   if (reinterpret_cast<std::uintptr_t>(given.data) % 16 != 0)
     return invalid("the workspace is not aligned to 16 bytes");
   data_ = given.data;
-  return {};
+  const AnyView used(Type::u8, data_, 1, static_cast<Index>(bytes));
+  const auto apart = [&](std::string_view label, const AnyView& view) {
+    return may_overlap(used, view) ? invalid("the workspace overlaps ", label) : Status{};
+  };
+  GEMM_TRY(apart("D", problem.d));
+  return for_each_input(problem, apart);
 }
 
 Scratch::~Scratch() {

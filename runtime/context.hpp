@@ -46,7 +46,7 @@ public:
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch();
 
-  Status acquire(const Context& context, const Options& options, std::size_t bytes);
+  Status acquire(const Context& context, const Problem& problem, std::size_t bytes);
   [[nodiscard]] char* data() const { return static_cast<char*>(data_); }
 
 private:
@@ -56,9 +56,3 @@ private:
 };
 
 } // namespace gemm::detail
-#include <cstdlib>
-#define tune(name, fallback)                                                                                           \
-  ([&] {                                                                                                               \
-    static const char* v = std::getenv("T_" name);                                                                     \
-    return v ? std::atoi(v) : (int)(fallback);                                                                         \
-  }())

@@ -51,9 +51,12 @@ Status set_up_tma_loads(const Context& context, const Launch& how, const Tiling&
   const Cluster cluster = how.strategy.cluster;
   const TileLayout layout = tile_layout(how.plan, side, input.k_major);
   const int senders = is_a ? cluster.n : cluster.m;
-  params.stage_bytes += layout.lines * layout.line_bytes;
-  input.boxes = !is_a && tiling.gates && input.k_major && senders == 1 ? 2 : 1;
-  input.box_lines = layout.lines / (senders * input.boxes);
+  const bool in_halves = !is_a && tiling.gates;
+  // A user's functor also sees the sums past the edge, so for it they stay 0.
+  const int lines = in_halves || how.code.has_functor ? layout.lines : loaded_lines(layout, input.extent, senders);
+  params.stage_bytes += lines * layout.line_bytes;
+  input.boxes = in_halves && input.k_major && senders == 1 ? 2 : 1;
+  input.box_lines = lines / (senders * input.boxes);
   for (int sender = 0; sender < senders && senders > 1; ++sender)
     input.receivers |= 1 << sender * (is_a ? cluster.m : 1);
   // What is read once should not push out of L2 what is read again.
@@ -67,7 +70,9 @@ Status set_up_tma_loads(const Context& context, const Launch& how, const Tiling&
 
 Status set_up_stores(const Context& context, const Launch& how, const Shape& shape, const AnyView& d, Params& params) {
   params.d.in_place = how.plan.math == Math::wgmma && !how.code.has_functor && shape.finishes_in_place();
-  params.d.by_tma = how.plan.store == Store::tma && shape.d_aligned;
+  const bool tiles_aligned =
+      !params.d.row_major || how.plan.tile.n * bytes(d.type) % 16 == 0; // as a box's start must be
+  params.d.by_tma = how.plan.store == Store::tma && shape.d_aligned && tiles_aligned;
   if (!params.d.by_tma) return {};
   const PieceLayout piece{params.d.in_place ? queued_piece_columns(bytes(d.type)) : piece_columns(how.plan),
                           bytes(d.type), params.d.row_major};
@@ -188,9 +193,7 @@ Status launch(const Context& context, const Launch& how, const Problem& problem,
                        scratch + tiling.slices_offset,
                        tiling.reduced_slices,
                        tiling.batch_elements,
-                       static_cast<int>(ceil_div(shape.n, 8)),
-                       !is_gated(shape.activation) &&
-                           reinterpret_cast<std::uintptr_t>(scratch + tiling.slices_offset) % 128 == 0};
+                       static_cast<int>(ceil_div(shape.n, 8))};
   if (plan.loader == Loader::tma) {
     GEMM_TRY(set_up_tma_loads(context, how, tiling, Side::a, a, params));
     GEMM_TRY(set_up_tma_loads(context, how, tiling, Side::b, b, params));

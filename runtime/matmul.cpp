@@ -67,7 +67,7 @@ Problem panel_of(const Problem& whole, Panel at, Panel size) {
 
 Status carry_out(const Context& context, const Decision& decision, const Problem& problem) {
   Scratch scratch;
-  GEMM_TRY(scratch.acquire(context, problem.options, static_cast<std::size_t>(decision.workspace_bytes)));
+  GEMM_TRY(scratch.acquire(context, problem, static_cast<std::size_t>(decision.workspace_bytes)));
   static constexpr Identity identity;
   const Launch how{decision.kernel->plan, decision.kernel->code, &identity, decision.strategy, decision.swapped};
   if (decision.launch_offset == 0 && decision.panels == 1) return launch(context, how, problem, scratch.data());
@@ -76,7 +76,9 @@ Status carry_out(const Context& context, const Decision& decision, const Problem
   AnyView copied[2];
   const auto use_copy = [&](const AnyView& source, const Repacking& repacking, int side, AnyView& operand) {
     operand = repacking.needed ? copy_view(source, repacking, scratch.data() + side * decision.b_offset) : source;
-    const bool current = copied[side].data() == source.data() && copied[side].first_element == source.first_element;
+    const bool current = copied[side].data() == source.data() && copied[side].first_element == source.first_element &&
+                         copied[side].rows == source.rows &&
+                         copied[side].batches == source.batches; // batches may overlap
     copied[side] = source;
     return !repacking.needed || current ? Status{} : repack(context, problem.options, source, operand);
   };

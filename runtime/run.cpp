@@ -60,7 +60,7 @@ Status run(const Plan& plan, const KernelCode& code, const Problem& problem, con
   std::size_t bytes = 0;
   GEMM_TRY(scratch_bytes(plan, problem, context->gpu, bytes));
   Scratch scratch;
-  GEMM_TRY(scratch.acquire(*context, problem.options, bytes));
+  GEMM_TRY(scratch.acquire(*context, problem, bytes));
   return launch(*context, {plan, code, functor, strategy_of(plan, problem.options)}, problem, scratch.data());
 }
 

@@ -108,13 +108,6 @@ GEMM_DEVICE void store_release(std::uint64_t* flag, std::uint64_t value) {
   asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(flag), "l"(value) : "memory");
 }
 
-// Lets L2 drop 128 aligned bytes without writing them back.
-GEMM_DEVICE void discard_line([[maybe_unused]] const void* global) {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("discard.global.L2 [%0], 128;" ::"l"(global) : "memory");
-#endif
-}
-
 template <int registers> GEMM_DEVICE void shrink_registers() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(registers));
 }

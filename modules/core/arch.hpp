@@ -26,6 +26,9 @@ constexpr ArchLimits limits(Arch arch) {
 inline constexpr int registers_per_sm = 65536;
 inline constexpr int max_cluster_blocks = 8; // the portable limit
 
+// Whether this build has an architecture's instructions. sm86 and sm89 differ from sm80 only in their limits.
+constexpr bool is_built(Arch arch) { return arch <= (build_arch == Arch::sm80 ? Arch::sm89 : build_arch); }
+
 // The first architecture on which a policy multiplies a type; 0 if none does.
 constexpr int first_arch(Math math, Type type) {
   struct Row {

@@ -17,14 +17,10 @@ struct BuiltInList {
     else add_ampere_or_turing();
     add(Type::f32, Math::simt, {128, 256, 8});
     add(Type::f32, Math::simt, {64, 64, 8});
-    add(Type::c32, Math::simt, {128, 64, 8});
     add(Type::c32, Math::simt, {128, 128, 8});
-    add(Type::c32, Math::simt, {64, 128, 8});
-    if (arch == Arch::sm90) add(Type::c64, Math::automatic, {128, 64, 16}, 4);
-    if (arch == Arch::sm90) add(Type::c64, Math::automatic, {64, 64, 16}, 3);
     add(Type::b1, Math::mma, {128, 128, 512}).warp_tile = {64, 32};
     add(Type::f64, Math::automatic, arch == Arch::sm90 ? Tile{128, 128, 16} : Tile{64, 64});
-    add(Type::c64, Math::automatic, arch == Arch::sm90 ? Tile{128, 64, 8} : Tile{32, 64});
+    add(Type::c64, Math::automatic, arch == Arch::sm90 ? Tile{128, 64, 16} : Tile{32, 64});
   }
 
 private:
@@ -49,14 +45,16 @@ private:
       config.schedule = Schedule::pingpong;
       return config;
     };
-    for (const int n : {256, 208, 192, 144, 128, 96, 64}) cooperative(Type::f16, {128, n});
+    for (const int n : {256, 240, 208, 192, 176, 144, 128, 112, 96, 80, 64}) cooperative(Type::f16, {128, n});
     for (const int n : {224, 160}) cooperative(Type::f16, {128, n}).b.order = Order::row_major; // has room for either
-    for (const int n : {192, 160}) cooperative(Type::f16, {256, n});
-    for (const int n : {192, 128}) pingpong(Type::f16, {128, n});
-    for (const int n : {256, 128, 64}) pingpong(Type::f16, {64, n});
+    for (const int n : {192, 160, 144, 128, 112, 96, 64}) cooperative(Type::f16, {256, n});
+    for (const int n : {192, 160, 128, 96, 64}) pingpong(Type::f16, {128, n});
+    for (const int n : {256, 192, 160, 128, 96, 64}) pingpong(Type::f16, {64, n});
     // For few rows, swapped: half of an SM's shared memory, so that the next kernel's blocks fit beside them.
     pingpong(Type::f16, {64, 64, 64}, 6);
     pingpong(Type::f16, {64, 32, 128}, 4);
+    pingpong(Type::f16, {64, 64, 128}, 5);
+    pingpong(Type::f16, {64, 128, 128}, 4);
     pingpong(Type::f16, {64, 16, 128}, 4);
     cooperative(Type::f16, {128, 16}, 5);
     cooperative(Type::f16, {128, 64}, 4);

@@ -65,8 +65,8 @@ public:
                                                                   : mainloop + arithmetic + stores;
     const double computing = (rounds_ - 1) * between + mainloop;
     const double running = overlapped(overlapped(computing, power_us()), memory_us());
-    return launch_us() + running * (cluster_blocks(strategy_.cluster) > 2 ? c_.large_cluster : 1) +
-           (arithmetic + stores) * (pingpong ? 1 : 1) + reduction_us();
+    return launch_us() + running * (cluster_blocks(strategy_.cluster) > 2 ? c_.large_cluster : 1) + arithmetic +
+           stores + reduction_us();
   }
 
 private:

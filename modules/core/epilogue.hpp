@@ -78,7 +78,8 @@ struct BuiltInEpilogue {
     const Options& options = problem.options;
     int side = 0;
     for (const AnyView* scale : {&options.row_scale, &options.column_scale}) {
-      if (scale->size() == 1) tensor_scales[side++] = scale->pointer.as<float>();
+      // Folding a scale into alpha changes the rounding, and a row scale has one element only when M is 1.
+      if (scale->size() == 1 && !options.batch_invariant) tensor_scales[side++] = scale->pointer.as<float>();
       else add(*scale, Term::Use::scale);
     }
     add(options.bias, Term::Use::bias);

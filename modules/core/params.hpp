@@ -122,7 +122,6 @@ struct Partials {
   int slices = 0;
   Index batch_elements = 0;
   int block_columns = 0;
-  bool read_once = false; // by whole lines of L2
 };
 
 struct Params {

@@ -3,6 +3,8 @@
 
 #include "text.hpp"
 
+#include <new>
+
 namespace gemm {
 
 enum class Code {
@@ -38,6 +40,20 @@ template <class... Parts> constexpr Status invalid(const Parts&... message) {
 }
 template <class... Parts> constexpr Status unsupported(const Parts&... message) {
   return Status(Code::unsupported, message...);
+}
+
+// Runs `body`, which allocates host memory.
+constexpr Status allocating(auto body) {
+#if __cpp_exceptions
+  try {
+    body();
+  } catch (const std::bad_alloc&) {
+    return Status(Code::out_of_memory, "there is not enough host memory");
+  }
+#else
+  body();
+#endif
+  return {};
 }
 } // namespace detail
 

@@ -60,6 +60,13 @@ constexpr TileLayout tile_layout(const Plan& plan, Side side, bool k_major) {
           swizzled};
 }
 
+// TMA fills lines past an edge more slowly than it loads real ones. So if all of M or N fits one tile, the rest of the
+// tile is left as it was: it feeds only results that are never stored. Senders' shares are whole swizzle groups.
+constexpr int loaded_lines(const TileLayout& layout, Index extent, int senders) {
+  if (!layout.k_major) return layout.lines;
+  return static_cast<int>(min(layout.lines, senders == 1 ? extent : round_up(extent, 8 * senders)));
+}
+
 // A piece is the 16 rows of results that a warp stages at a time, in D's type and order: one TMA box.
 struct PieceLayout {
   int columns = 0;

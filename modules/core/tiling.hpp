@@ -140,8 +140,8 @@ private:
 
 // The rows of a band of the tile order: as many as make the tiles in flight a square.
 constexpr int band_rows(const Plan& plan, const Strategy& strategy, const Tiling& tiling) {
-  const int area =
-      tiling.work.workers / tiling.work.slices * plan.tile.n * strategy.cluster.n / (plan.tile.m * strategy.cluster.m);
+  const int area = min(tiling.work.workers / tiling.work.slices, tiling.resident_workers) * plan.tile.n *
+                   strategy.cluster.n / (plan.tile.m * strategy.cluster.m);
   int side = 1;
   while (side * side < area) ++side;
   return ceil_div(tiling.rows, max((tiling.rows + side / 2) / side, 1));

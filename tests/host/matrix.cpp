@@ -1,4 +1,6 @@
 // Host matrices and Status.
+#include <sys/resource.h>
+
 #include "support.hpp"
 
 namespace {
@@ -68,6 +70,18 @@ TEST_CASE("a matrix that cannot exist says why and holds nothing") {
   CHECK(text_of(HostMatrix<double>(1 << 30, 1 << 30).status()) == doctest::Contains("spans more than the limit"));
   CHECK(text_of(HostMatrix<f16>(1024, 1024, Order::row_major, 1 << 30).status()) == doctest::Contains("spans more"));
   REQUIRE_OK(HostMatrix<float>(0, 4).status());
+}
+
+// AddressSanitizer aborts where the allocator would throw.
+TEST_CASE("running out of host memory is a Status" * doctest::skip(__has_feature(address_sanitizer))) {
+  rlimit before{};
+  REQUIRE(getrlimit(RLIMIT_AS, &before) == 0);
+  const rlimit lower{std::min(before.rlim_cur, rlim_t{1} << 36), before.rlim_max};
+  REQUIRE(setrlimit(RLIMIT_AS, &lower) == 0);
+  const HostMatrix<f16> huge(1 << 19, 1 << 19);
+  REQUIRE(setrlimit(RLIMIT_AS, &before) == 0);
+  CHECK(huge.status().code() == Code::out_of_memory);
+  CHECK(huge.data() == nullptr);
 }
 
 static_assert(Status().ok() && Status().code() == Code::ok && Status().message() == "ok");

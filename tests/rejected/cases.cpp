@@ -10,7 +10,7 @@ namespace cases {
 
 using namespace gemm;
 
-enum class Case { none, tile, instruction, stages, registers, cluster, schedule, alignment, owner, no_position };
+enum class Case { none, tile, instruction, stages, registers, cluster, schedule, alignment, query, owner, no_position };
 
 constexpr bool breaks(Case which) { return which == Case::BREAK; }
 
@@ -55,6 +55,9 @@ constexpr Config alignment = [] {
   return config;
 }();
 
+// error for query: stage_range: stages is 1
+constexpr Config query = f16_kernel({128, 128, 64}, {}, breaks(Case::query) ? 1 : 2);
+
 // error for owner: an epilogue is copied to the GPU, so it must be trivially copyable: hold views, not owners
 template <bool owns> struct Offsets : View<const float> {};
 template <> struct Offsets<true> : HostMatrix<float> {};
@@ -78,6 +81,7 @@ bool run_all(const AnyView& a, const AnyView& b, const AnyMutableView& d, const 
          run<cluster>(a, b, d).ok() &&                         //
          run<schedule>(a, b, d).ok() &&                        //
          run<alignment>(a, b, d).ok() &&                       //
+         workspace_bytes<query>(a, b, d) == 0 &&               //
          run<f16_kernel({})>(a, b, d, {}, add_offsets).ok() && //
          run<f16_kernel({})>(a, b, d, {}, Halved<!breaks(Case::no_position)>{}).ok();
 }

@@ -14,6 +14,7 @@ inline constexpr Config formats_tma[] = {
     make(Arch::sm90, "TNT", {Type::e4m3, Type::e4m3, Type::f32}),
     make(Arch::sm90, "TNT", {Type::e4m3, Type::e5m2, Type::bf16}, {.fast_accumulation = true}),
     make(Arch::sm90, "TNT", {Type::e5m2, Type::e4m3, Type::e4m3}, {.tile = {64, 128, 64}}),
+    make(Arch::sm90, "TNT", {Type::e4m3, Type::e4m3, Type::s8}, {.tile = {128, 72, 128}}), // tiles start off 16 bytes
     make(Arch::sm90, "TNN", tf32_to_f32),
 };
 static_assert(planned_as(formats_tma, Math::wgmma, Loader::tma));
@@ -24,7 +25,7 @@ inline constexpr Config formats_cp_async[] = {
 static_assert(planned_as(formats_cp_async, Math::wgmma, Loader::cp_async));
 
 inline constexpr Config formats_sm80[] = {
-    make(Arch::sm80, "TNN", {Type::s8, Type::u8, Type::s32}),
+    make(Arch::sm86, "TNN", {Type::s8, Type::u8, Type::s32}),
     make(Arch::sm80, "TNT", tf32_to_f32),
     make(Arch::sm80, "TNT", all(Type::f64)),
     make(Arch::sm80, "NTN", all(Type::f64), {}, {1, 1, 1}),

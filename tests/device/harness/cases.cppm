@@ -122,6 +122,7 @@ enum class Values { integers, reals };
 
 inline constexpr Order both_orders[] = {Order::row_major, Order::column_major};
 
+constexpr bool can_build(Arch arch) { return arch <= build_arch || (build_arch == Arch::sm80 && arch < Arch::sm90); }
 constexpr bool is_integer(Type type) {
   return type == Type::s8 || type == Type::u8 || type == Type::s32 || bits(type) < 8;
 }

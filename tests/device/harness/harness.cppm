@@ -60,7 +60,7 @@ template <Config config, class... Functor> Route through_run() {
 template <const auto& configs, class... Functor> Routes through_each() {
   Routes routes;
   const auto add = [&]<std::size_t index> {
-    if constexpr (configs[index].arch <= build_arch) routes.push_back(through_run<configs[index], Functor...>());
+    if constexpr (can_build(configs[index].arch)) routes.push_back(through_run<configs[index], Functor...>());
   };
   [&]<std::size_t... indices>(std::index_sequence<indices...>) {
     (add.template operator()<indices>(), ...);

@@ -1,4 +1,5 @@
 // Calls that must fail, say why, and leave D and the library as they were.
+#include <cuda_runtime_api.h>
 #include <doctest/doctest.h>
 
 #include <functional>
@@ -42,6 +43,13 @@ TEST_SUITE("edge") {
   TEST_CASE("D overlaps A") {
     expect_refused(everywhere(), {"D overlaps A"}, [](Call& call) { call.a = call.d; });
   }
+  TEST_CASE("the workspace overlaps B") {
+    expect_refused(three_ways(), {"the workspace overlaps"}, [](Call& call) {
+      call.options.split_k = 2;
+      call.options.reduction = Reduction::parallel;
+      call.options.workspace = {const_cast<void*>(call.b.data()), 1 << 20};
+    });
+  }
   TEST_CASE("a size past the limit") {
     expect_refused(everywhere(), {"limit", "1073741824"},
                    [](Call& call) { call.a.rows = call.d.rows = (1 << 30) + 1; });
@@ -63,6 +71,26 @@ TEST_SUITE("edge") {
     test.refusal = Refusal{Code::wrong_architecture};
     expect_right(test);
     expect_right(on(through_matmul(), square));
+  }
+
+  TEST_CASE("CUDA refuses the launch") {
+    for (const Route& route : three_ways()) {
+      Case test = on(route, square);
+      test.refusal = Refusal{Code::cuda_error, {"launching a kernel"}};
+      test.route.launch = [&](Call call) {
+        must(cudaStreamCreateWithFlags(&call.options.stream, cudaStreamNonBlocking));
+        must(cudaStreamBeginCapture(call.options.stream, cudaStreamCaptureModeRelaxed));
+        cudaStreamQuery(call.options.stream); // forbidden in a capture, which it ruins
+        const Status status = route.launch(call);
+        cudaGraph_t graph = nullptr;
+        cudaStreamEndCapture(call.options.stream, &graph);
+        cudaGetLastError();
+        must(cudaStreamDestroy(call.options.stream));
+        return status;
+      };
+      expect_right(test);
+      expect_right(on(route, square));
+    }
   }
 
   TEST_CASE("no GPU is visible") {

@@ -55,7 +55,10 @@ TEST_SUITE("options") {
         {.shape = {0, 1032, 264}, .bias = {Span::columns}, .options = {.activation = Activation::swiglu}});
     add(patterns, {through_matmul()},
         {.shape = {0, 65, 1001}, .a = {.alignment = 1}, .b = {.alignment = 1}, .d = {Type::f32}});
-    for (const Format format : {Format{Type::e4m3}, {.a = Type::f32, .tf32 = true}, {Type::f32}, {Type::f64}})
+    add(patterns, {through_matmul()},
+        {.shape = {0, 72, 264}, .d = {Type::f32}, .row_scale = {Span::rows}, .column_scale = {Span::one}});
+    for (const Format format :
+         {Format{Type::e4m3}, {.a = Type::f32, .tf32 = true}, {Type::f32}, {Type::f64}, {Type::c64}})
       if (format.available())
         add(patterns, {through_matmul()}, format.into(format.outputs().front(), {.shape = {0, 72, 1040}}));
     add(patterns, {kernels(Group::typical).front()}, with({Reduction::serial, 3}, {.shape = {0, 72, 1040}}));
@@ -108,6 +111,13 @@ TEST_SUITE("options") {
       if (in_panels == choices.end()) FAIL_CHECK(describe(test), ": no candidate has panels");
       else if (in_panels != choices.begin()) cases.push_back(on(through_matmul(*in_panels), test));
     }
+    expect_right(cases);
+  }
+
+  TEST_CASE("one batch's short last panel starts where the next one's first does") {
+    Cases cases;
+    add(cases, {through_matmul()},
+        {.shape = {8100, 8, 4097, 2}, .a = {.alignment = 1, .batch_gap = Index{-4004} * 4097}});
     expect_right(cases);
   }
 

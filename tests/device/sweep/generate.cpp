@@ -82,7 +82,7 @@ Config draw_config(Dice& dice, Kind kind) {
 Config draw_valid_config(Dice& dice) {
   for (Kind kind = draw_kind(dice);; kind.input = draw_kind(dice).input)
     for (int attempt = 0; attempt < 5000; ++attempt)
-      if (const Config config = draw_config(dice, kind); config.arch <= build_arch && check(config).ok()) return config;
+      if (const Config config = draw_config(dice, kind); can_build(config.arch) && check(config).ok()) return config;
 }
 
 } // namespace
