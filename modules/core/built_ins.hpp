@@ -9,7 +9,7 @@
 namespace gemm::detail {
 
 struct BuiltInList {
-  std::array<Config, 80> configs;
+  std::array<Config, 64> configs;
   int count = 0;
 
   constexpr explicit BuiltInList(Arch arch) : arch_(arch) {
@@ -45,33 +45,28 @@ private:
       config.schedule = Schedule::pingpong;
       return config;
     };
-    for (const int n : {256, 240, 208, 192, 176, 144, 128, 112, 96, 80, 64}) cooperative(Type::f16, {128, n});
-    for (const int n : {224, 160}) cooperative(Type::f16, {128, n}).b.order = Order::row_major; // has room for either
-    for (const int n : {192, 160, 144, 128, 112, 96, 64}) cooperative(Type::f16, {256, n});
-    for (const int n : {192, 160, 128, 96, 64}) pingpong(Type::f16, {128, n});
-    for (const int n : {256, 192, 160, 128, 96, 64}) pingpong(Type::f16, {64, n});
-    // For few rows, swapped: half of an SM's shared memory, so that the next kernel's blocks fit beside them.
+    for (const int n : {256, 208, 176, 144, 112}) cooperative(Type::f16, {128, n});
+    cooperative(Type::f16, {128, 160}).b.order = Order::row_major; // has room for either
+    for (const int n : {192, 160, 144}) cooperative(Type::f16, {256, n});
+    for (const int n : {192, 128}) pingpong(Type::f16, {128, n});
+    for (const int n : {192, 160, 128, 96}) pingpong(Type::f16, {64, n});
+    // Longer lines are read from memory faster.
+    pingpong(Type::f16, {64, 128, 128}, 4);
+    pingpong(Type::f16, {64, 64, 128}, 5);
+    // Half of an SM's shared memory, so that the next kernel's blocks fit beside them.
     pingpong(Type::f16, {64, 64, 64}, 6);
     pingpong(Type::f16, {64, 32, 128}, 4);
-    pingpong(Type::f16, {64, 64, 128}, 5);
-    pingpong(Type::f16, {64, 128, 128}, 4);
-    pingpong(Type::f16, {64, 16, 128}, 4);
-    cooperative(Type::f16, {128, 16}, 5);
-    cooperative(Type::f16, {128, 64}, 4);
     Config& copying = cooperative(Type::f16, {128, 256});
     copying.a.alignment = copying.b.alignment = 4;
     add(Type::f16, Math::mma, {128, 256, 64});
 
     for (const Type input : {Type::s8, Type::e4m3, Type::tf32}) {
-      const bool fp8 = is_fp8(input);
-      cooperative(input, {128, 256}).fast_accumulation = fp8;
-      if (fp8) pingpong(input, {128, 192}).fast_accumulation = fp8;
-      pingpong(input, {128, 128}).fast_accumulation = fp8;
-      pingpong(input, {64, 64}, 6).fast_accumulation = fp8;
+      cooperative(input, {128, 256}).fast_accumulation = is_fp8(input);
+      pingpong(input, {128, is_fp8(input) ? 192 : 128}).fast_accumulation = is_fp8(input);
+      pingpong(input, {64, 64}, 6);
     }
     pingpong(Type::s8, {64, 16, 256}, 4);
     pingpong(Type::e4m3, {64, 16, 256}, 4);
-    pingpong(Type::e4m3, {64, 64}, 6);
     cooperative(Type::e4m3, {256, 128});
     cooperative(Type::e4m3, {128, 192});
     cooperative(Type::e4m3, {128, 128});

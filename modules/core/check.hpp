@@ -99,7 +99,9 @@ constexpr void check_hopper(Checker& check, const Config& asked, const Plan& p) 
   check.equal_or_default(Rule::warp_tile_on_wgmma, "warp_tile.m", asked.warp_tile.m, p.warp_tile.m);
   check.equal_or_default(Rule::warp_tile_on_wgmma, "warp_tile.n", asked.warp_tile.n, p.warp_tile.n);
   check.equal_or_default(Rule::warp_tile_on_wgmma, "warp_tile.k", asked.warp_tile.k, p.warp_tile.k);
-  check.at_most(Rule::accumulator_registers, "", p.accumulator_registers, p.registers - 48);
+  // f16 sums are live both in pairs and widened.
+  const int room = p.accumulator == Type::f16 && p.blocks_per_sm == 1 ? (p.registers - 72) * 2 / 3 : p.registers - 48;
+  check.at_most(Rule::accumulator_registers, "", p.accumulator_registers, room);
   if (p.loader != Loader::tma) return;
   const int a_lines = is_k_major_a(p.a.order) ? p.tile.m : p.tile.k;
   const int b_lines = is_k_major_b(p.b.order) ? p.tile.n : p.tile.k;
@@ -118,7 +120,8 @@ constexpr int lockstep_registers(const Plan& p) {
     return p.accumulator_registers + bookkeeping + (p.warp_tile.m / 8 + p.warp_tile.n / 4) * words(p.accumulator) +
            elements * (words(p.a.type) + 1);
   const int in_flight = p.loader == Loader::registers ? ceil_div(k_bytes(p, elements), 4) : 0;
-  return p.accumulator_registers + bookkeeping + edges / 2 * (p.a.type == Type::c64 ? 2 : 1) + in_flight -
+  const int addresses = p.math == Math::wmma ? p.warp_tile.k / 8 : 0; // of its unrolled steps
+  return p.accumulator_registers + bookkeeping + addresses + edges / 2 * (p.a.type == Type::c64 ? 2 : 1) + in_flight -
          (p.loader == Loader::registers ? edges / 4 : 0); // operands are double-buffered only beside cp.async
 }
 

@@ -9,44 +9,58 @@ namespace gemm::detail {
 // A rate is one SM's, or its share of the GPU's.
 struct CostConstants {
   // The mainloop
-  double multiply_adds = 3.6e6; // of f16, by the tensor cores
-  double shared_read_rate = 260e3;
-  double shared_write_rate = 400e3;
-  double sm_load_rate = 110e3; // from L2
-  double l2_rate = 42e3;
-  double load_latency = 0.7;
-  double stage = 0.01;
-  double narrow_boxes = 1.2;
-  double promoting = 1.15;
-  double copying = 1.3;
-  // What the power limit allows, if each alone drew the power
-  double powered_multiply_adds = 3.9e6;
-  double powered_shared_rate = 2000e3;
-  double powered_l2_rate = 400e3;
+  double multiply_adds = 3.78e6; // of f16, by the tensor cores
+  double shared_read_rate = 209e3;
+  double shared_write_rate = 1.14e6;
+  double sm_load_rate = 119e3; // from L2
+  double l2_rate = 95.4e3;
+  double shared_b = 0.471;
+  double load_latency = 1.02;
+  double stage = 0.00675;
+  double past_edge = 0.251;
+  double narrow_boxes = 1.62;
+  double promoting = 1.12;
+  double copying = 2.33;
+  double one_warpgroup = 0.929;
+  // Work draws power, which lowers the clock: each of these rates adds its time
+  double powered_multiply_adds = 127e6;
+  double powered_shared_rate = 9.66e6;
+  double powered_l2_rate = 2.54e6;
+  double powered_memory = 0.138;
   // Memory
-  double memory_efficiency = 0.92;
-  double stream_misses = 0.3;
+  double memory_efficiency = 0.976;
+  double short_lines = 1.05;
+  double rereads = 0.47;
+  double stream_misses = 0.214;
+  double head_start = 0.199;
   // The epilogue
-  double tile = 0.2;
-  double store_rate = 60e3;
-  double unaligned_stores = 2.5;
-  double transposed_stores = 1.3;
-  double step = 0.15;       // of the long way
-  double term = 1e-5;       // for each result, on the short way
-  double activation = 5e-5; // likewise
+  double tile = 0.607;
+  double tile_rate = 221e3;
+  double store_rate = 56.9e3;
+  double unaligned_stores = 2.92;
+  double transposed_stores = 1.28;
+  double step = 0.607;          // of the long way
+  double term = 9.79e-6;       // for each result, on the short way
+  double activation = 4.12e-5; // likewise
   // Reductions
-  double cluster_sum = 0.7;
-  double cluster_rate = 50e3;
-  double handover = 1.5;
-  double partial_rate = 40e3;
-  double second_kernel = 2.0;
-  double slice_rate = 30e3;
+  double cluster_sum = 0.0862;
+  double cluster_rate = 45.1e3;
+  double warp_rate = 14.1e3;
+  double handover = 0.908;
+  double partial_rate = 45.6e3;
+  double second_kernel = 1.23;
+  double slice_rate = 20.3e3;
+  double slice = 0.0231;
   // Launches
-  double launch = 1.5;
-  double late_start = 0.5; // of blocks that do not fit beside the previous kernel's
-  double cluster_launch = 0.2;
-  double large_cluster = 1.04;
-  double overlap = 0.1;
+  double launch = 0.18;
+  double first_stage_rate = 49.4e3;
+  double late_start = 0.32; // of blocks that do not fit beside the previous kernel's
+  double barely_late = 1;
+  double shared_sm = 0.609;
+  double cluster_launch = 0.292;
+  double large_cluster = 0.959;
+  double overlap = 0.166;
+  double memory_overlap = 0.174;
 };
 
 class Estimate {
@@ -64,7 +78,8 @@ public:
                            : in_place_ && results_can_wait(plan_) ? overlapped(mainloop, stores) + arithmetic
                                                                   : mainloop + arithmetic + stores;
     const double computing = (rounds_ - 1) * between + mainloop;
-    const double running = overlapped(overlapped(computing, power_us()), memory_us());
+    const double memory = memory_us();
+    const double running = overlapped(computing + power_us() + c_.powered_memory * memory, memory, c_.memory_overlap);
     return launch_us() + running * (cluster_blocks(strategy_.cluster) > 2 ? c_.large_cluster : 1) + arithmetic +
            stores + reduction_us();
   }
@@ -92,16 +107,27 @@ private:
 
   // Bytes that one block moves for a k-tile.
   double line_ = k_bytes(plan_, tile_.k);
-  double columns_ = loaded_columns(plan_, shape_.b_k_major);
-  double into_sm_ = (tile_.m + columns_) * line_;
-  double from_l2_ = (1.0 * tile_.m / strategy_.cluster.n + columns_ / strategy_.cluster.m) * line_;
+  double rows_ = loaded(shape_.m, tile_.m, shape_.a_k_major);
+  double columns_ = loaded(shape_.n, loaded_columns(plan_, shape_.b_k_major), shape_.b_k_major);
+  double into_sm_ = (rows_ + columns_) * line_;
+  double from_l2_ =
+      (rows_ / strategy_.cluster.n + columns_ / strategy_.cluster.m * (tiling_.rows > 1 ? c_.shared_b : 1)) * line_;
   double from_shared_ = wgmma_ ? tile_.m / 64.0 * (64 + tile_.n) * line_ : 0;
+  // The share of the blocks that must wait for an SM until the previous kernel has ended.
+  double late_ = 2 * blocks_ <= gpu_.sms ? 0
+                                         : min(c_.barely_late + 2.0 - 1.0 * gpu_.sms / blocks_, 1.0) *
+                                               (plan_.blocks_per_sm > 1 ? c_.shared_sm : 1);
+
+  [[nodiscard]] static constexpr double loaded(Index extent, int tile, bool k_major) {
+    return static_cast<double>(k_major ? min(extent, tile) : tile);
+  }
 
   // The larger of two times that overlap, and more when they are close, since the overlap is never perfect.
-  [[nodiscard]] constexpr double overlapped(double a, double b) const {
+  [[nodiscard]] static constexpr double overlapped(double a, double b, double loss) {
     const double ratio = min(a, b) / max(max(a, b), 1e-9);
-    return max(a, b) * (1 + c_.overlap * ratio * ratio * ratio);
+    return max(a, b) * (1 + loss * ratio * ratio * ratio);
   }
+  [[nodiscard]] constexpr double overlapped(double a, double b) const { return overlapped(a, b, c_.overlap); }
 
   // Multiply-adds relative to f16 on wgmma.
   [[nodiscard]] constexpr double relative_rate() const {
@@ -116,9 +142,17 @@ private:
     const double multiplying = tile_.m * tile_.n * tile_.k / (c_.multiply_adds * relative_rate());
     const double shared = from_shared_ / c_.shared_read_rate + into_sm_ / c_.shared_write_rate;
     const bool narrow = !shape_.b_k_major && tile_.n < 64;
-    const double loading = overlapped(into_sm_ / c_.sm_load_rate, blocks_ * from_l2_ / (c_.l2_rate * gpu_.sms)) *
+    const auto past = [&](Index extent, double loaded, int tile, int cluster) {
+      return min(loaded, max(0.0, static_cast<double>(round_up(extent, tile * cluster) - extent) - (tile - loaded)));
+    };
+    const double past_edge = max(past(shape_.m, rows_, tile_.m, strategy_.cluster.m),
+                                 past(shape_.n, columns_, tile_.n, strategy_.cluster.n)) *
+                             line_;
+    const double loading = overlapped((into_sm_ + c_.past_edge * past_edge) / c_.sm_load_rate,
+                                      blocks_ * from_l2_ / (c_.l2_rate * gpu_.sms)) *
                            (narrow ? c_.narrow_boxes : 1);
-    return overlapped(ceil_div(blocks_, gpu_.sms) * max(multiplying, shared),
+    return overlapped(ceil_div(blocks_, gpu_.sms) * max(multiplying, shared) *
+                          (plan_.schedule == Schedule::pingpong ? c_.one_warpgroup : 1),
                       max(loading, c_.load_latency / (plan_.stages - 1))) +
            c_.stage;
   }
@@ -134,14 +168,18 @@ private:
   [[nodiscard]] constexpr double memory_us() const {
     // Stream-K's workers are at different K, so L2 must keep what one reads until another does.
     const double scattered = streams_ ? c_.stream_misses * (1 - work_.items / tiles_) : 0;
-    const auto read = [&](Index extent, bool batched, int readers) {
+    const auto read = [&](Index extent, bool batched, int readers, bool k_major, double across) {
       const double matrix = static_cast<double>(extent) * static_cast<double>(shape_.k) * bits(plan_.a.type) / 8;
       const double all = matrix * static_cast<double>(batched ? shape_.batches : 1);
-      return all * (1 + scattered * (readers - 1) * min(all / 50e6, 1.0));
+      const bool short_lines = (k_major ? line_ : across * bits(plan_.a.type) / 8) < 256;
+      return all * (1 + c_.rereads * (1 - 1.0 / readers) + scattered * (readers - 1) * min(all / 50e6, 1.0)) *
+             (short_lines ? c_.short_lines : 1);
     };
-    return (read(shape_.m, shape_.a_batched, tiling_.columns) + read(shape_.n, shape_.b_batched, tiling_.rows) +
-            results_ * bytes(shape_.d_type)) /
-           (gpu_.memory_gb_per_s * 1e3 * c_.memory_efficiency);
+    const double reads = read(shape_.m, shape_.a_batched, tiling_.columns, shape_.a_k_major, rows_) +
+                         read(shape_.n, shape_.b_batched, tiling_.rows, shape_.b_k_major, columns_);
+    const double prefetched =
+        c_.head_start * min(reads, (1 - late_) * blocks_ * plan_.stages * max(rows_, columns_) * line_);
+    return (reads - prefetched + results_ * bytes(shape_.d_type)) / (gpu_.memory_gb_per_s * 1e3 * c_.memory_efficiency);
   }
 
   [[nodiscard]] constexpr double arithmetic_us() const {
@@ -149,7 +187,7 @@ private:
     if (tiling_.reduced_slices > 0) return c_.tile;
     const int warpgroups = plan_.schedule == Schedule::pingpong ? 1 : 2;
     if (in_place_)
-      return c_.tile +
+      return c_.tile + 2.0 * tile_.m * tile_.n / warpgroups / c_.tile_rate +
              2.0 * tile_.m * tile_.n / warpgroups * (shape_.terms * c_.term + (activates ? c_.activation : 0));
     const double steps = plan_.warp_tile.m / 16.0 * ceil_div(plan_.warp_tile.n, step_columns(plan_));
     return c_.tile + steps * c_.step * (1 + shape_.terms + (activates ? 1 : 0));
@@ -165,17 +203,19 @@ private:
     const double sums = tile_.m * tile_.n * bytes(plan_.accumulator);
     const double handover = c_.handover + 2 * sums / c_.partial_rate;
     double us = 0;
-    if (strategy_.reduction == Reduction::cluster) us = rounds_ * (c_.cluster_sum + sums / c_.cluster_rate);
+    if (strategy_.reduction == Reduction::cluster)
+      us = rounds_ * (sums / c_.cluster_rate +
+                      (strategy_.slices - 1) * (c_.cluster_sum + sums * plan_.warp_tile.m / tile_.m / c_.warp_rate));
     if (strategy_.reduction == Reduction::serial) us = rounds_ * (strategy_.slices - 1) * handover;
     if (streams_) us = max(1 / rounds_, 1.0) * handover;
     if (tiling_.reduced_slices == 0) return us;
-    return us + c_.second_kernel +
+    return us + c_.second_kernel + tiling_.reduced_slices * c_.slice +
            2 * results_ * tiling_.reduced_slices * bytes(plan_.accumulator) / (c_.slice_rate * gpu_.sms);
   }
 
   [[nodiscard]] constexpr double launch_us() const {
-    const double crowded = plan_.blocks_per_sm > 1 ? 0 : max(2.0 - 1.0 * gpu_.sms / blocks_, 0.0);
-    return c_.launch + c_.late_start * min(crowded, 1.0) + (tiling_.blocks_in_cluster > 1 ? c_.cluster_launch : 0);
+    return c_.launch + c_.late_start * late_ + into_sm_ / c_.first_stage_rate +
+           (tiling_.blocks_in_cluster > 1 ? c_.cluster_launch : 0);
   }
 };
 

@@ -86,7 +86,7 @@ constexpr int piece_columns(const Plan& plan) { return 32 / words(plan.accumulat
 // Whether such results wait in registers for the next mainloop. Pingpong has no need to: its other warpgroup keeps
 // the tensor cores busy.
 constexpr bool results_can_wait(const Plan& plan) {
-  return plan.schedule == Schedule::cooperative && plan.blocks_per_sm == 1 &&
+  return plan.schedule == Schedule::cooperative && plan.blocks_per_sm == 1 && plan.accumulator != Type::f16 &&
          plan.accumulator_registers + plan.tile.m * plan.tile.n / 512 + 48 <= plan.registers;
 }
 
