@@ -32,6 +32,8 @@ Config config_for(const Decision& decision, const Problem& problem) {
   config.cluster = decision.strategy.cluster;
   config.stages = plan.stages;
   config.schedule = plan.schedule;
+  // A Config's stages hold an MN-major B in whole swizzle rows, for which a built-in's may have no room.
+  if (const Check verdict = check(config); verdict.rule == Rule::shared_memory) config.stages = verdict.fitting_stages;
   return config;
 }
 

@@ -45,8 +45,8 @@ private:
       config.schedule = Schedule::pingpong;
       return config;
     };
-    for (const int n : {256, 208, 176, 144, 112}) cooperative(Type::f16, {128, n});
-    cooperative(Type::f16, {128, 160}).b.order = Order::row_major; // has room for either
+    for (const int n : {256, 208, 176, 144}) cooperative(Type::f16, {128, n});
+    for (const int n : {160, 112}) cooperative(Type::f16, {128, n}).b.order = Order::row_major; // has room for either
     for (const int n : {192, 160, 144}) cooperative(Type::f16, {256, n});
     for (const int n : {192, 128}) pingpong(Type::f16, {128, n});
     for (const int n : {192, 160, 128, 96}) pingpong(Type::f16, {64, n});

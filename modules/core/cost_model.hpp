@@ -9,58 +9,58 @@ namespace gemm::detail {
 // A rate is one SM's, or its share of the GPU's.
 struct CostConstants {
   // The mainloop
-  double multiply_adds = 3.78e6; // of f16, by the tensor cores
-  double shared_read_rate = 209e3;
-  double shared_write_rate = 1.14e6;
-  double sm_load_rate = 119e3; // from L2
-  double l2_rate = 95.4e3;
-  double shared_b = 0.471;
-  double load_latency = 1.02;
-  double stage = 0.00675;
-  double past_edge = 0.251;
-  double narrow_boxes = 1.62;
-  double promoting = 1.12;
-  double copying = 2.33;
-  double one_warpgroup = 0.929;
+  double multiply_adds = 3.7e6; // of f16, by the tensor cores
+  double shared_read_rate = 203e3;
+  double shared_write_rate = 1.18e6;
+  double sm_load_rate = 127e3; // from L2
+  double l2_rate = 104e3;
+  double shared_b = 0.497;
+  double load_latency = 1.05;
+  double stage = 0.00638;
+  double past_edge = 0.238;
+  double narrow_boxes = 0.623;
+  double promoting = 1.14;
+  double copying = 2.31;
+  double one_warpgroup = 0.989;
   // Work draws power, which lowers the clock: each of these rates adds its time
-  double powered_multiply_adds = 127e6;
-  double powered_shared_rate = 9.66e6;
-  double powered_l2_rate = 2.54e6;
-  double powered_memory = 0.138;
+  double powered_multiply_adds = 140e6;
+  double powered_shared_rate = 9.73e6;
+  double powered_l2_rate = 2.69e6;
+  double powered_memory = 0.15;
   // Memory
-  double memory_efficiency = 0.976;
+  double memory_efficiency = 0.966;
   double short_lines = 1.05;
-  double rereads = 0.47;
-  double stream_misses = 0.214;
-  double head_start = 0.199;
+  double rereads = 0.497;
+  double stream_misses = 0.336;
+  double head_start = 0.203;
   // The epilogue
-  double tile = 0.607;
-  double tile_rate = 221e3;
-  double store_rate = 56.9e3;
-  double unaligned_stores = 2.92;
-  double transposed_stores = 1.28;
-  double step = 0.607;          // of the long way
-  double term = 9.79e-6;       // for each result, on the short way
-  double activation = 4.12e-5; // likewise
+  double tile = 0.659;
+  double tile_rate = 199e3;
+  double store_rate = 64.5e3;
+  double unaligned_stores = 2.9;
+  double transposed_stores = 1.46;
+  double step = 0.659;         // of the long way
+  double term = 9.91e-6;       // for each result, on the short way
+  double activation = 4.34e-5; // likewise
   // Reductions
-  double cluster_sum = 0.0862;
-  double cluster_rate = 45.1e3;
-  double warp_rate = 14.1e3;
-  double handover = 0.908;
-  double partial_rate = 45.6e3;
-  double second_kernel = 1.23;
-  double slice_rate = 20.3e3;
-  double slice = 0.0231;
+  double cluster_sum = 0.0753;
+  double cluster_rate = 49.9e3;
+  double warp_rate = 13.1e3;
+  double handover = 0.95;
+  double partial_rate = 52.4e3;
+  double second_kernel = 1.27;
+  double slice_rate = 22.3e3;
+  double slice = 0.025;
   // Launches
-  double launch = 0.18;
-  double first_stage_rate = 49.4e3;
-  double late_start = 0.32; // of blocks that do not fit beside the previous kernel's
+  double launch = 0.172;
+  double first_stage_rate = 58.9e3;
+  double late_start = 0.321; // of blocks that do not fit beside the previous kernel's
   double barely_late = 1;
-  double shared_sm = 0.609;
-  double cluster_launch = 0.292;
-  double large_cluster = 0.959;
-  double overlap = 0.166;
-  double memory_overlap = 0.174;
+  double shared_sm = 0.614;
+  double cluster_launch = 0.281;
+  double large_cluster = 0.965;
+  double overlap = 0.139;
+  double memory_overlap = 0.157;
 };
 
 class Estimate {
@@ -108,7 +108,8 @@ private:
   // Bytes that one block moves for a k-tile.
   double line_ = k_bytes(plan_, tile_.k);
   double rows_ = loaded(shape_.m, tile_.m, shape_.a_k_major);
-  double columns_ = loaded(shape_.n, loaded_columns(plan_, shape_.b_k_major), shape_.b_k_major);
+  TileLayout b_ = tile_layout(plan_, Side::b, shape_.b_k_major);
+  double columns_ = shape_.b_k_major ? min(shape_.n, tile_.n) : b_.line_bytes * 8 / b_.element_bits;
   double into_sm_ = (rows_ + columns_) * line_;
   double from_l2_ =
       (rows_ / strategy_.cluster.n + columns_ / strategy_.cluster.m * (tiling_.rows > 1 ? c_.shared_b : 1)) * line_;
@@ -141,16 +142,16 @@ private:
   [[nodiscard]] constexpr double k_tile_us() const {
     const double multiplying = tile_.m * tile_.n * tile_.k / (c_.multiply_adds * relative_rate());
     const double shared = from_shared_ / c_.shared_read_rate + into_sm_ / c_.shared_write_rate;
-    const bool narrow = !shape_.b_k_major && tile_.n < 64;
+    const double narrow = wgmma_ ? (128.0 / b_.row_bytes - 1) * columns_ * line_ : 0;
     const auto past = [&](Index extent, double loaded, int tile, int cluster) {
       return min(loaded, max(0.0, static_cast<double>(round_up(extent, tile * cluster) - extent) - (tile - loaded)));
     };
     const double past_edge = max(past(shape_.m, rows_, tile_.m, strategy_.cluster.m),
                                  past(shape_.n, columns_, tile_.n, strategy_.cluster.n)) *
                              line_;
-    const double loading = overlapped((into_sm_ + c_.past_edge * past_edge) / c_.sm_load_rate,
-                                      blocks_ * from_l2_ / (c_.l2_rate * gpu_.sms)) *
-                           (narrow ? c_.narrow_boxes : 1);
+    const double loading =
+        overlapped((into_sm_ + c_.past_edge * past_edge + c_.narrow_boxes * narrow) / c_.sm_load_rate,
+                   blocks_ * from_l2_ / (c_.l2_rate * gpu_.sms));
     return overlapped(ceil_div(blocks_, gpu_.sms) * max(multiplying, shared) *
                           (plan_.schedule == Schedule::pingpong ? c_.one_warpgroup : 1),
                       max(loading, c_.load_latency / (plan_.stages - 1))) +

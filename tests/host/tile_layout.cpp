@@ -103,10 +103,20 @@ TEST_CASE("the elements of an accepted tile fill its part of the stage") {
             if (!check(config)) continue;
             INFO(text(math, " ", type, " ", order, ", n ", n, ", k ", k));
             const TileLayout layout = tile_layout(plan(config), Side::b, is_k_major_b(order));
-            REQUIRE(fills_buffer(n, k, size, [&](int column, int i) { return layout.element_offset(column, i); }));
+            const int columns = loaded_columns(plan(config), is_k_major_b(order));
+            REQUIRE(
+                fills_buffer(columns, k, size, [&](int column, int i) { return layout.element_offset(column, i); }));
             ++checked;
           }
   CHECK(checked > 100);
+}
+
+TEST_CASE("TMA loads only the lines of a K-major tile that the operand has") {
+  const TileLayout layout = layout_of_a(128, 64, true);
+  CHECK(loaded_lines(layout, 3, 1) == 3);
+  CHECK(loaded_lines(layout, 17, 2) == 32);
+  CHECK(loaded_lines(layout, 129, 1) == 128);
+  CHECK(loaded_lines(layout_of_a(128, 64, false), 3, 1) == 64);
 }
 
 TEST_CASE("a piece of results fills its staging buffer") {
