@@ -9,58 +9,58 @@ namespace gemm::detail {
 // A rate is one SM's, or its share of the GPU's.
 struct CostConstants {
   // The mainloop
-  double multiply_adds = 3.7e6; // of f16, by the tensor cores
-  double shared_read_rate = 203e3;
-  double shared_write_rate = 1.18e6;
-  double sm_load_rate = 127e3; // from L2
-  double l2_rate = 104e3;
-  double shared_b = 0.497;
-  double load_latency = 1.05;
-  double stage = 0.00638;
-  double past_edge = 0.238;
-  double narrow_boxes = 0.623;
-  double promoting = 1.14;
-  double copying = 2.31;
-  double one_warpgroup = 0.989;
+  double multiply_adds = 3.69e6; // of f16, by the tensor cores
+  double shared_read_rate = 201e3;
+  double shared_write_rate = 1.23e6;
+  double sm_load_rate = 126e3; // from L2
+  double l2_rate = 105e3;
+  double shared_b = 0.55;
+  double load_latency = 1.06;
+  double stage = 0.00571;
+  double past_edge = 0.265;
+  double narrow_boxes = 0.593;
+  double promoting = 1.13;
+  double copying = 2.3;
+  double one_warpgroup = 0.992;
   // Work draws power, which lowers the clock: each of these rates adds its time
-  double powered_multiply_adds = 140e6;
-  double powered_shared_rate = 9.73e6;
-  double powered_l2_rate = 2.69e6;
-  double powered_memory = 0.15;
+  double powered_multiply_adds = 160e6;
+  double powered_shared_rate = 9.83e6;
+  double powered_l2_rate = 2.91e6;
+  double powered_memory = 0.145;
   // Memory
-  double memory_efficiency = 0.966;
+  double memory_efficiency = 0.965;
   double short_lines = 1.05;
-  double rereads = 0.497;
-  double stream_misses = 0.336;
-  double head_start = 0.203;
+  double rereads = 0.501;
+  double stream_misses = 0.324;
+  double head_start = 0.21;
   // The epilogue
-  double tile = 0.659;
-  double tile_rate = 199e3;
-  double store_rate = 64.5e3;
-  double unaligned_stores = 2.9;
-  double transposed_stores = 1.46;
-  double step = 0.659;         // of the long way
-  double term = 9.91e-6;       // for each result, on the short way
-  double activation = 4.34e-5; // likewise
+  double tile = 0.656;
+  double tile_rate = 177e3;
+  double store_rate = 61.1e3;
+  double unaligned_stores = 2.96;
+  double transposed_stores = 1.49;
+  double step = 0.724;         // of the long way
+  double term = 1e-5;       // for each result, on the short way
+  double activation = 4.54e-5; // likewise
   // Reductions
-  double cluster_sum = 0.0753;
-  double cluster_rate = 49.9e3;
-  double warp_rate = 13.1e3;
-  double handover = 0.95;
-  double partial_rate = 52.4e3;
-  double second_kernel = 1.27;
+  double cluster_sum = 0.0652;
+  double cluster_rate = 48.6e3;
+  double warp_rate = 12.9e3;
+  double handover = 1.04;
+  double partial_rate = 53.4e3;
+  double second_kernel = 1.31;
   double slice_rate = 22.3e3;
-  double slice = 0.025;
+  double slice = 0.0259;
   // Launches
-  double launch = 0.172;
-  double first_stage_rate = 58.9e3;
-  double late_start = 0.321; // of blocks that do not fit beside the previous kernel's
+  double launch = 0.155;
+  double first_stage_rate = 62.9e3;
+  double late_start = 0.316; // of blocks that do not fit beside the previous kernel's
   double barely_late = 1;
-  double shared_sm = 0.614;
-  double cluster_launch = 0.281;
+  double shared_sm = 0.604;
+  double cluster_launch = 0.303;
   double large_cluster = 0.965;
-  double overlap = 0.139;
-  double memory_overlap = 0.157;
+  double overlap = 0.136;
+  double memory_overlap = 0.151;
 };
 
 class Estimate {
@@ -77,7 +77,7 @@ public:
     const double between = pingpong                               ? overlapped(mainloop, arithmetic + stores)
                            : in_place_ && results_can_wait(plan_) ? overlapped(mainloop, stores) + arithmetic
                                                                   : mainloop + arithmetic + stores;
-    const double computing = (rounds_ - 1) * between + mainloop;
+    const double computing = max(rounds_ - 1, 0.0) * between + min(rounds_, 1.0) * mainloop;
     const double memory = memory_us();
     const double running = overlapped(computing + power_us() + c_.powered_memory * memory, memory, c_.memory_overlap);
     return launch_us() + running * (cluster_blocks(strategy_.cluster) > 2 ? c_.large_cluster : 1) + arithmetic +
