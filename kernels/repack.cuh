@@ -79,7 +79,9 @@ static __global__ void __launch_bounds__(repack_threads) repack_kernel(const __g
     const Index bit = first * params.element_bits;
     Chunk chunk;
     // The aligned chunks must lie inside the line, so that nothing outside the operand is read.
-    if (params.element_stride == 1 && bit % 8 == 0 && chunk_index > 0 && left >= 2 * in_chunk) {
+    const bool aligned = reinterpret_cast<std::uintptr_t>(params.from + bit / 8) % 16 == 0;
+    if (params.element_stride == 1 && bit % 8 == 0 &&
+        (aligned ? left >= in_chunk : chunk_index > 0 && left >= 2 * in_chunk)) {
       chunk = load_unaligned(params.from + bit / 8);
     } else {
       dispatch<7>(max(__ffs(params.element_bits) - 2, 0), [&](auto width) { // 1 bit, then 4 to 128

@@ -70,12 +70,15 @@ Status create(Context& context) {
 
 Status current_context_id(unsigned long long& id) {
   thread_local decltype(&cuCtxGetId) get_id = nullptr;
+  thread_local decltype(&cuCtxGetCurrent) get_current = nullptr;
   if (get_id == nullptr) {
     int devices = 0;
     GEMM_TRY(status_of(cudaGetDeviceCount(&devices), "looking for a GPU"));
+    GEMM_TRY(driver_function("cuCtxGetCurrent", get_current));
     GEMM_TRY(driver_function("cuCtxGetId", get_id));
   }
-  if (get_id(nullptr, &id) == CUDA_SUCCESS) return {};
+  CUcontext current = nullptr; // asking for the id of none would be an error in compute-sanitizer's report
+  if (get_current(&current) == CUDA_SUCCESS && current != nullptr && get_id(current, &id) == CUDA_SUCCESS) return {};
   int device = 0; // the thread has no context until the runtime binds one
   GEMM_TRY(status_of(cudaGetDevice(&device), "looking for a GPU"));
   GEMM_TRY(status_of(cudaSetDevice(device), "opening the GPU"));

@@ -73,14 +73,15 @@ private:
 template <class P, Variant variant> class WideMultiplier {
   using T = ElementOf<variant.a>;
   static constexpr bool complex = IsComplex<T>;
+  static constexpr int parts = complex ? 2 : 1;
   static constexpr int blocks = P::plan.warp_tile.m / 16;
   static constexpr int columns = P::plan.warp_tile.n;
 
 public:
   static constexpr int steps = P::plan.warp_tile.k / 4;
-  struct Operands {
-    T a[2 * blocks];
-    T b[columns / 8];
+  struct Operands { // the real parts, then the imaginary ones: an instruction needs its own in adjacent registers
+    double a[parts][2 * blocks];
+    double b[parts][columns / 8];
   };
 
   GEMM_DEVICE WideMultiplier(const Params& params, Tile first) : params_(params), first_(first) {}
@@ -91,28 +92,17 @@ public:
   }
 
   GEMM_DEVICE void multiply(const Operands& operands) {
-    const auto product = [&](int part, auto a_part, auto b_part) {
+    const auto product = [&](int part, const double* a, const double* b, bool negate) {
 #pragma unroll
-      for (int i = 0; i < blocks * columns / 8; ++i) {
-        const T* a = &operands.a[i % blocks * 2];
-        ptx::mma<P::plan.arch>(&parts_[part][i % blocks][i / blocks * 4], a_part(a[0]), a_part(a[1]),
-                               b_part(operands.b[i / blocks]));
-      }
+      for (int i = 0; i < blocks * columns / 8; ++i)
+        ptx::mma<P::plan.arch>(&parts_[part][i % blocks][i / blocks * 4], a[i % blocks * 2], a[i % blocks * 2 + 1],
+                               negate ? -b[i / blocks] : b[i / blocks]);
     };
+    product(0, operands.a[0], operands.b[0], false);
     if constexpr (complex) {
-      const auto real = [](T value) { return value.real; };
-      const auto imag = [](bool negate) { // by the sign bit, to stay off the f64 pipe
-        return [=](T value) {
-          return reinterpret<double>(reinterpret<std::uint64_t>(value.imag) ^ std::uint64_t{negate} << 63);
-        };
-      };
-      product(0, real, real);
-      product(1, real, imag(params_.b.conjugate));
-      product(0, imag(params_.a.conjugate), imag(!params_.b.conjugate));
-      product(1, imag(params_.a.conjugate), real);
-    } else {
-      const auto itself = [](double value) { return value; };
-      product(0, itself, itself);
+      product(1, operands.a[0], operands.b[1], false);
+      product(0, operands.a[1], operands.b[1], true);
+      product(1, operands.a[1], operands.b[0], false);
     }
   }
 
@@ -129,10 +119,10 @@ private:
   const Params& params_;
   Tile first_;
   int lane_ = static_cast<int>(thread_from_here_on() % 32);
-  double parts_[complex ? 2 : 1][blocks][columns / 2] = {};
+  double parts_[parts][blocks][columns / 2] = {};
 
   template <Side side, bool k_major, int count>
-  GEMM_DEVICE void load_side(T (&to)[count], const char* tile, int first_outer, int step) const {
+  GEMM_DEVICE void load_side(double (&to)[parts][count], const char* tile, int first_outer, int step) const {
     constexpr TileLayout layout = tile_layout(P::plan, side, k_major);
     // A and B may take a swizzle row's k in any order that they share. This one has no bank conflict in either layout.
     constexpr int steps_in_row = layout.row_elements() / 4;
@@ -143,8 +133,15 @@ private:
 #pragma unroll
     for (int i = 0; i < count; ++i) {
       constexpr int period = k_major || complex ? 1 : 2; // groups of 8 until the swizzle repeats
-      to[i] = *reinterpret_cast<const T*>(row + layout.element_offset(first_outer + lane_ / 4 + i % period * 8, k) +
-                                          layout.element_offset((i - i % period) * 8, 0));
+      const char* from = row + layout.element_offset(first_outer + lane_ / 4 + i % period * 8, k) +
+                         layout.element_offset((i - i % period) * 8, 0);
+      // Volatile keeps a complex element's two loads apart. Flipping the sign bit stays off the f64 pipe.
+      using Part = std::conditional_t<complex && side == Side::a, const volatile double, const double>;
+      to[0][i] = reinterpret_cast<Part*>(from)[0];
+      if constexpr (complex) {
+        const std::uint64_t sign = std::uint64_t{(side == Side::a ? params_.a : params_.b).conjugate} << 63;
+        to[1][i] = reinterpret<double>(reinterpret<std::uint64_t>(double{reinterpret_cast<Part*>(from)[1]}) ^ sign);
+      }
     }
   }
 };

@@ -9,58 +9,53 @@ namespace gemm::detail {
 // A rate is one SM's, or its share of the GPU's.
 struct CostConstants {
   // The mainloop
-  double multiply_adds = 3.69e6; // of f16, by the tensor cores
-  double shared_read_rate = 201e3;
-  double shared_write_rate = 1.23e6;
-  double sm_load_rate = 126e3; // from L2
-  double l2_rate = 105e3;
-  double shared_b = 0.55;
-  double load_latency = 1.06;
-  double stage = 0.00571;
-  double past_edge = 0.265;
-  double narrow_boxes = 0.593;
-  double promoting = 1.13;
-  double copying = 2.3;
-  double one_warpgroup = 0.992;
-  // Work draws power, which lowers the clock: each of these rates adds its time
-  double powered_multiply_adds = 160e6;
-  double powered_shared_rate = 9.83e6;
-  double powered_l2_rate = 2.91e6;
-  double powered_memory = 0.145;
+  double multiply_adds = 3.64e6; // of f16, by the tensor cores
+  double promoting = 1.11;       // times slower
+  double copying = 2.26;         // times slower, with cp.async for TMA
+  double shared_read_rate = 179e3;
+  double sm_load_rate = 113e3; // from L2
+  double l2_rate = 75.2e3;
+  double shared_b = 0.513; // blocks that run side by side share B's tile, and pay only this much of it
+  double load_latency = 1.03;
+  double past_edge = 0.425;    // extra, for a line that TMA fills with zeros
+  double narrow_boxes = 0.62; // extra, for each further box that 128 bytes of a line take
+  double large_cluster = 0.955;
+  double overlap = 0.123;
+  // Moving data draws power, which lowers the clock
+  double powered_l2_rate = 3.76e6;
+  double powered_memory = 0.136;
   // Memory
-  double memory_efficiency = 0.965;
-  double short_lines = 1.05;
-  double rereads = 0.501;
-  double stream_misses = 0.324;
-  double head_start = 0.21;
+  double memory_efficiency = 0.995;
+  double short_lines = 1.06; // times slower
+  double idle_sms = 0.155;
+  double rereads = 0.689; // when several workers ask for a line at about the same time
+  double stream_misses = 0.42;
   // The epilogue
-  double tile = 0.656;
-  double tile_rate = 177e3;
-  double store_rate = 61.1e3;
-  double unaligned_stores = 2.96;
-  double transposed_stores = 1.49;
-  double step = 0.724;         // of the long way
-  double term = 1e-5;       // for each result, on the short way
-  double activation = 4.54e-5; // likewise
+  double tile = 0.572;
+  double result = 8.2e-6; // on the short way, like the next two
+  double term = 1.02e-5;
+  double activation = 3.08e-5;
+  double step = 0.561; // of the long way
+  double store_rate = 62.4e3;
+  double unaligned_stores = 4.5;
+  double transposed_stores = 1.53;
+  double partial_piece = 0.171; // which TMA cannot store
   // Reductions
-  double cluster_sum = 0.0652;
-  double cluster_rate = 48.6e3;
-  double warp_rate = 12.9e3;
-  double handover = 1.04;
-  double partial_rate = 53.4e3;
-  double second_kernel = 1.31;
-  double slice_rate = 22.3e3;
-  double slice = 0.0259;
+  double cluster_sum = 0.0323;
+  double cluster_rate = 51e3;
+  double warp_rate = 13.4e3; // from another block's shared memory
+  double handover = 1.14;
+  double partial_rate = 48.9e3;
+  double second_kernel = 1.98;
+  double slice = 0.0214;
+  double slice_store_rate = 69.2e3;
+  double slice_rate = 27e3;
   // Launches
-  double launch = 0.155;
-  double first_stage_rate = 62.9e3;
-  double late_start = 0.316; // of blocks that do not fit beside the previous kernel's
-  double barely_late = 1;
-  double shared_sm = 0.604;
-  double cluster_launch = 0.303;
-  double large_cluster = 0.965;
-  double overlap = 0.136;
-  double memory_overlap = 0.151;
+  double launch = 0.139;
+  double first_stage_rate = 59.5e3;
+  double late_start = 0.228; // of blocks that find no idle SM beside the previous kernel's
+  double shared_sm = 0.619;  // of that, if they fit on its SMs
+  double cluster_launch = 0.331;
 };
 
 class Estimate {
@@ -71,17 +66,18 @@ public:
 
   [[nodiscard]] constexpr double us() const {
     const double mainloop = k_tiles_ * k_tile_us();
-    const bool pingpong = plan_.schedule == Schedule::pingpong;
     const double stores = store_us();
     const double arithmetic = arithmetic_us();
-    const double between = pingpong                               ? overlapped(mainloop, arithmetic + stores)
+    const double between = pingpong_                              ? overlapped(mainloop, arithmetic + stores)
                            : in_place_ && results_can_wait(plan_) ? overlapped(mainloop, stores) + arithmetic
                                                                   : mainloop + arithmetic + stores;
     const double computing = max(rounds_ - 1, 0.0) * between + min(rounds_, 1.0) * mainloop;
     const double memory = memory_us();
-    const double running = overlapped(computing + power_us() + c_.powered_memory * memory, memory, c_.memory_overlap);
-    return launch_us() + running * (cluster_blocks(strategy_.cluster) > 2 ? c_.large_cluster : 1) + arithmetic +
-           stores + reduction_us();
+    const double l2_bytes = tiles_ * cluster_blocks(strategy_.cluster) * work_.k_tiles.value * from_l2_;
+    const double throttling = l2_bytes / (c_.powered_l2_rate * gpu_.sms) + c_.powered_memory * memory;
+    const double running =
+        overlapped(computing + throttling, memory) * (cluster_blocks(strategy_.cluster) > 2 ? c_.large_cluster : 1);
+    return launch_us() + running + arithmetic + stores + reduction_us();
   }
 
 private:
@@ -96,39 +92,30 @@ private:
   Tile tile_ = plan_.tile;
   bool streams_ = strategy_.reduction == Reduction::stream_k;
   bool wgmma_ = plan_.math == Math::wgmma;
+  bool pingpong_ = plan_.schedule == Schedule::pingpong;
   bool in_place_ = wgmma_ && shape_.finishes_in_place();
   double tiles_ = 1.0 * tiling_.rows * tiling_.columns * static_cast<double>(shape_.batches);
   double rounds_ = streams_
                        ? tiles_ / work_.workers
                        : ceil_div(work_.items, min(work_.workers, max(tiling_.resident_workers, strategy_.slices)));
   double k_tiles_ = ceil_div(work_.k_tiles.value, strategy_.slices);
-  int blocks_ = min(tiling_.blocks, tiling_.resident_workers* cluster_blocks(strategy_.cluster)); // at a time
+  int blocks_ = min(tiling_.blocks, cluster_blocks(strategy_.cluster) * tiling_.resident_workers); // at a time
   double results_ = static_cast<double>(shape_.m) * static_cast<double>(shape_.n) * static_cast<double>(shape_.batches);
 
-  // Bytes that one block moves for a k-tile.
-  double line_ = k_bytes(plan_, tile_.k);
-  double rows_ = loaded(shape_.m, tile_.m, shape_.a_k_major);
+  // What one block loads for a k-tile: rows and columns, then bytes.
   TileLayout b_ = tile_layout(plan_, Side::b, shape_.b_k_major);
-  double columns_ = shape_.b_k_major ? min(shape_.n, tile_.n) : b_.line_bytes * 8 / b_.element_bits;
+  int rows_ = shape_.a_k_major ? static_cast<int>(min(shape_.m, tile_.m)) : tile_.m;
+  int columns_ = shape_.b_k_major ? static_cast<int>(min(shape_.n, tile_.n)) : b_.line_bytes * 8 / b_.element_bits;
+  double line_ = k_bytes(plan_, tile_.k);
   double into_sm_ = (rows_ + columns_) * line_;
-  double from_l2_ =
-      (rows_ / strategy_.cluster.n + columns_ / strategy_.cluster.m * (tiling_.rows > 1 ? c_.shared_b : 1)) * line_;
-  double from_shared_ = wgmma_ ? tile_.m / 64.0 * (64 + tile_.n) * line_ : 0;
-  // The share of the blocks that must wait for an SM until the previous kernel has ended.
-  double late_ = 2 * blocks_ <= gpu_.sms ? 0
-                                         : min(c_.barely_late + 2.0 - 1.0 * gpu_.sms / blocks_, 1.0) *
-                                               (plan_.blocks_per_sm > 1 ? c_.shared_sm : 1);
-
-  [[nodiscard]] static constexpr double loaded(Index extent, int tile, bool k_major) {
-    return static_cast<double>(k_major ? min(extent, tile) : tile);
-  }
+  double from_l2_ = line_ * rows_ / strategy_.cluster.n +
+                    line_ * columns_ / strategy_.cluster.m * (tiling_.rows > 1 ? c_.shared_b : 1);
 
   // The larger of two times that overlap, and more when they are close, since the overlap is never perfect.
-  [[nodiscard]] static constexpr double overlapped(double a, double b, double loss) {
+  [[nodiscard]] constexpr double overlapped(double a, double b) const {
     const double ratio = min(a, b) / max(max(a, b), 1e-9);
-    return max(a, b) * (1 + loss * ratio * ratio * ratio);
+    return max(a, b) * (1 + c_.overlap * ratio * ratio * ratio);
   }
-  [[nodiscard]] constexpr double overlapped(double a, double b) const { return overlapped(a, b, c_.overlap); }
 
   // Multiply-adds relative to f16 on wgmma.
   [[nodiscard]] constexpr double relative_rate() const {
@@ -139,83 +126,76 @@ private:
     return 0.55 * by_width * reuse;
   }
 
-  [[nodiscard]] constexpr double k_tile_us() const {
-    const double multiplying = tile_.m * tile_.n * tile_.k / (c_.multiply_adds * relative_rate());
-    const double shared = from_shared_ / c_.shared_read_rate + into_sm_ / c_.shared_write_rate;
-    const double narrow = wgmma_ ? (128.0 / b_.row_bytes - 1) * columns_ * line_ : 0;
-    const auto past = [&](Index extent, double loaded, int tile, int cluster) {
-      return min(loaded, max(0.0, static_cast<double>(round_up(extent, tile * cluster) - extent) - (tile - loaded)));
-    };
-    const double past_edge = max(past(shape_.m, rows_, tile_.m, strategy_.cluster.m),
-                                 past(shape_.n, columns_, tile_.n, strategy_.cluster.n)) *
-                             line_;
-    const double loading =
-        overlapped((into_sm_ + c_.past_edge * past_edge + c_.narrow_boxes * narrow) / c_.sm_load_rate,
-                   blocks_ * from_l2_ / (c_.l2_rate * gpu_.sms));
-    return overlapped(ceil_div(blocks_, gpu_.sms) * max(multiplying, shared) *
-                          (plan_.schedule == Schedule::pingpong ? c_.one_warpgroup : 1),
-                      max(loading, c_.load_latency / (plan_.stages - 1))) +
-           c_.stage;
+  // Of the last tile, which holds up the others.
+  static constexpr double lines_past_edge(Index extent, int loaded, int tile, int cluster) {
+    const Index beyond = round_up(extent, tile * cluster) - extent - (tile - loaded);
+    return static_cast<double>(min(max(beyond, 0), loaded));
   }
 
-  // Idle SMs and the zeros past an edge draw little, so that the others run at a higher clock.
-  [[nodiscard]] constexpr double power_us() const {
-    const double k_tiles = tiles_ * cluster_blocks(strategy_.cluster) * work_.k_tiles.value;
-    return (results_ * static_cast<double>(shape_.k) * bits(plan_.a.type) / 16 / c_.powered_multiply_adds +
-            k_tiles * (from_shared_ / c_.powered_shared_rate + from_l2_ / c_.powered_l2_rate)) /
-           gpu_.sms;
+  [[nodiscard]] constexpr double k_tile_us() const {
+    const double multiplying = tile_.m * tile_.n * tile_.k / (c_.multiply_adds * relative_rate());
+    const double reading = wgmma_ ? tile_.m / 64.0 * (64 + tile_.n) * line_ / c_.shared_read_rate : 0;
+    const double slow_lines = c_.past_edge * max(lines_past_edge(shape_.m, rows_, tile_.m, strategy_.cluster.m),
+                                                 lines_past_edge(shape_.n, columns_, tile_.n, strategy_.cluster.n)) +
+                              (wgmma_ ? c_.narrow_boxes * (128.0 / b_.row_bytes - 1) * columns_ : 0);
+    const double loading =
+        overlapped((into_sm_ + slow_lines * line_) / c_.sm_load_rate, blocks_ * from_l2_ / (c_.l2_rate * gpu_.sms));
+    return overlapped(ceil_div(blocks_, gpu_.sms) * max(multiplying, reading),
+                      max(loading, c_.load_latency / (plan_.stages - 1)));
   }
 
   [[nodiscard]] constexpr double memory_us() const {
     // Stream-K's workers are at different K, so L2 must keep what one reads until another does.
     const double scattered = streams_ ? c_.stream_misses * (1 - work_.items / tiles_) : 0;
-    const auto read = [&](Index extent, bool batched, int readers, bool k_major, double across) {
+    const auto read = [&](Index extent, bool batched, int readers, bool k_major, int across) {
       const double matrix = static_cast<double>(extent) * static_cast<double>(shape_.k) * bits(plan_.a.type) / 8;
       const double all = matrix * static_cast<double>(batched ? shape_.batches : 1);
-      const bool short_lines = (k_major ? line_ : across * bits(plan_.a.type) / 8) < 256;
-      return all * (1 + c_.rereads * (1 - 1.0 / readers) + scattered * (readers - 1) * min(all / 50e6, 1.0)) *
-             (short_lines ? c_.short_lines : 1);
+      const double again = c_.rereads * (1 - 1.0 / readers) + scattered * (readers - 1) * min(all / 50e6, 1.0);
+      return all * (1 + again) * (k_bytes(plan_, k_major ? tile_.k : across) < 256 ? c_.short_lines : 1);
     };
-    const double reads = read(shape_.m, shape_.a_batched, tiling_.columns, shape_.a_k_major, rows_) +
-                         read(shape_.n, shape_.b_batched, tiling_.rows, shape_.b_k_major, columns_);
-    const double prefetched =
-        c_.head_start * min(reads, (1 - late_) * blocks_ * plan_.stages * max(rows_, columns_) * line_);
-    return (reads - prefetched + results_ * bytes(shape_.d_type)) / (gpu_.memory_gb_per_s * 1e3 * c_.memory_efficiency);
+    const double moved = read(shape_.m, shape_.a_batched, tiling_.columns, shape_.a_k_major, rows_) +
+                         read(shape_.n, shape_.b_batched, tiling_.rows, shape_.b_k_major, columns_) +
+                         results_ * bytes(shape_.d_type);
+    const double idle = max(1 - 1.0 * blocks_ / gpu_.sms, 0.0);
+    return moved / (gpu_.memory_gb_per_s * 1e3 * c_.memory_efficiency) * (1 + c_.idle_sms * idle);
   }
 
   [[nodiscard]] constexpr double arithmetic_us() const {
     const bool activates = shape_.activation != Activation::none;
     if (tiling_.reduced_slices > 0) return c_.tile;
-    const int warpgroups = plan_.schedule == Schedule::pingpong ? 1 : 2;
-    if (in_place_)
-      return c_.tile + 2.0 * tile_.m * tile_.n / warpgroups / c_.tile_rate +
-             2.0 * tile_.m * tile_.n / warpgroups * (shape_.terms * c_.term + (activates ? c_.activation : 0));
+    const double results = tile_.m * tile_.n * (pingpong_ ? 2 : 1); // one warpgroup works at half the pace of two
+    if (in_place_) return c_.tile + results * (c_.result + shape_.terms * c_.term + (activates ? c_.activation : 0));
     const double steps = plan_.warp_tile.m / 16.0 * ceil_div(plan_.warp_tile.n, step_columns(plan_));
     return c_.tile + steps * c_.step * (1 + shape_.terms + (activates ? 1 : 0));
   }
 
   [[nodiscard]] constexpr double store_us() const {
-    if (tiling_.reduced_slices > 0) return 0;
-    return static_cast<double>(min(tile_.m, shape_.m) * min(tile_.n, shape_.n)) * bytes(shape_.d_type) / c_.store_rate *
-           (shape_.d_aligned ? 1 : c_.unaligned_stores) * (shape_.d_row_major ? 1 : c_.transposed_stores);
+    const auto stored = static_cast<double>(min(tile_.m, shape_.m) * min(tile_.n, shape_.n));
+    if (tiling_.reduced_slices > 0) return stored * bytes(plan_.accumulator) / c_.slice_store_rate;
+    return stored * bytes(shape_.d_type) / c_.store_rate * (shape_.d_aligned ? 1 : c_.unaligned_stores) *
+               (shape_.d_row_major ? 1 : c_.transposed_stores) +
+           (tile_.n * bytes(shape_.d_type) % 128 != 0 ? c_.partial_piece : 0);
   }
 
   [[nodiscard]] constexpr double reduction_us() const {
     const double sums = tile_.m * tile_.n * bytes(plan_.accumulator);
     const double handover = c_.handover + 2 * sums / c_.partial_rate;
+    const double from_each_block = c_.cluster_sum + sums * plan_.warp_tile.m / tile_.m / c_.warp_rate;
     double us = 0;
     if (strategy_.reduction == Reduction::cluster)
-      us = rounds_ * (sums / c_.cluster_rate +
-                      (strategy_.slices - 1) * (c_.cluster_sum + sums * plan_.warp_tile.m / tile_.m / c_.warp_rate));
+      us = rounds_ * (sums / c_.cluster_rate + (strategy_.slices - 1) * from_each_block);
     if (strategy_.reduction == Reduction::serial) us = rounds_ * (strategy_.slices - 1) * handover;
     if (streams_) us = max(1 / rounds_, 1.0) * handover;
     if (tiling_.reduced_slices == 0) return us;
-    return us + c_.second_kernel + tiling_.reduced_slices * c_.slice +
-           2 * results_ * tiling_.reduced_slices * bytes(plan_.accumulator) / (c_.slice_rate * gpu_.sms);
+    const double each_slice = c_.slice + 2 * results_ * bytes(plan_.accumulator) / (c_.slice_rate * gpu_.sms);
+    return us + c_.second_kernel + tiling_.reduced_slices * each_slice;
   }
 
   [[nodiscard]] constexpr double launch_us() const {
-    return c_.launch + c_.late_start * late_ + into_sm_ / c_.first_stage_rate +
+    const double late = 2 * blocks_ <= gpu_.sms || tiling_.reduced_slices > 0 ? 0
+                        : plan_.blocks_per_sm > 1                             ? c_.shared_sm
+                                                                              : 1;
+    return c_.launch + c_.late_start * late + into_sm_ / c_.first_stage_rate +
            (tiling_.blocks_in_cluster > 1 ? c_.cluster_launch : 0);
   }
 };

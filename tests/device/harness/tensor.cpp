@@ -65,6 +65,9 @@ std::size_t image_bytes(const Layout& layout, Index rows, Index columns, Index b
   const AnyMutableView view = place(layout, rows, columns, batches);
   Index elements = view.empty() ? 1 : view.offset(rows - 1, columns - 1, view.batches - 1) - view.first_element + 1;
   if (guard_bytes != 0 && rows > 1 && columns > 1) elements += view.pitch; // where one line too many would land
+  // memcheck takes cp.async to read a whole aligned chunk, even when it is told to stop at the operand's end.
+  if (guard_bytes == 0 && layout.alignment != 1)
+    elements += -elements & ((layout.alignment == 0 ? 128 / bits(layout.type) : layout.alignment) - 1);
   return static_cast<std::size_t>(((layout.offset + elements) * bits(layout.type) + 7) / 8) + 2 * guard_bytes;
 }
 

@@ -26,8 +26,13 @@ TEST_SUITE("small") {
       // Three tiles for one block or cluster, so that the ring wraps and the staging buffers are reused.
       const Index k = (plan.stages / 3 + 1) * plan.tile.k + 3;
       add(cases, {kernel}, {.shape = {70, 41, k, 3}, .options = {.max_sms = plan.cluster.m * plan.cluster.n}});
+      // The workspace is poisoned, or initcheck would report the flags that are polled before they are first written.
       for (const Split split : splits(kernel, 2))
-        add(cases, {kernel}, with(split, {.shape = {19, 41, 2 * plan.tile.k + 3}, .beta = 2, .bias = {Span::columns}}));
+        add(cases, {kernel},
+            with(split, {.shape = {19, 41, 2 * plan.tile.k + 3},
+                         .beta = 2,
+                         .bias = {Span::columns},
+                         .scratch = Scratch::exact_workspace}));
     }
     expect_tight(cases);
   }
