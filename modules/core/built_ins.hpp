@@ -49,13 +49,9 @@ private:
     for (const int n : {160, 112}) cooperative(Type::f16, {128, n}).b.order = Order::row_major; // has room for either
     for (const int n : {192, 160, 144}) cooperative(Type::f16, {256, n});
     for (const int n : {192, 128}) pingpong(Type::f16, {128, n});
-    for (const int n : {192, 160, 128, 96}) pingpong(Type::f16, {64, n});
-    // Longer lines are read from memory faster.
-    pingpong(Type::f16, {64, 128, 128}, 4);
-    pingpong(Type::f16, {64, 64, 128}, 5);
-    // Half of an SM's shared memory, so that the next kernel's blocks fit beside them.
-    pingpong(Type::f16, {64, 64, 64}, 6);
-    pingpong(Type::f16, {64, 32, 128}, 4);
+    for (const int n : {160, 128, 96}) pingpong(Type::f16, {64, n});
+    pingpong(Type::f16, {64, 64, 128}, 5); // longer lines are read from memory faster
+    pingpong(Type::f16, {64, 32, 128}, 4); // half of an SM's shared memory: the next kernel's blocks fit beside it
     Config& copying = cooperative(Type::f16, {128, 256});
     copying.a.alignment = copying.b.alignment = 4;
     add(Type::f16, Math::mma, {128, 256, 64});

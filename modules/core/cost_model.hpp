@@ -9,53 +9,53 @@ namespace gemm::detail {
 // A rate is one SM's, or its share of the GPU's.
 struct CostConstants {
   // The mainloop
-  double multiply_adds = 3.64e6; // of f16, by the tensor cores
-  double promoting = 1.11;       // times slower
-  double copying = 2.26;         // times slower, with cp.async for TMA
-  double shared_read_rate = 179e3;
-  double sm_load_rate = 113e3; // from L2
-  double l2_rate = 75.2e3;
-  double shared_b = 0.513; // blocks that run side by side share B's tile, and pay only this much of it
-  double load_latency = 1.03;
-  double past_edge = 0.425;    // extra, for a line that TMA fills with zeros
-  double narrow_boxes = 0.62; // extra, for each further box that 128 bytes of a line take
-  double large_cluster = 0.955;
-  double overlap = 0.123;
+  double multiply_adds = 3.63e6; // of f16, by the tensor cores
+  double promoting = 1.09;       // times slower
+  double copying = 2.27;         // times slower, with cp.async for TMA
+  double shared_read_rate = 171e3;
+  double sm_load_rate = 114e3; // from L2
+  double l2_rate = 77.3e3;
+  double shared_b = 0.532; // blocks that run side by side share B's tile, and pay only this much of it
+  double load_latency = 1.05;
+  double past_edge = 0.457;    // extra, for a line that TMA fills with zeros
+  double narrow_boxes = 0.648; // extra, for each further box that 128 bytes of a line take
+  double large_cluster = 0.952;
+  double overlap = 0.132;
   // Moving data draws power, which lowers the clock
-  double powered_l2_rate = 3.76e6;
-  double powered_memory = 0.136;
+  double powered_l2_rate = 3.74e6;
+  double powered_memory = 0.131;
   // Memory
-  double memory_efficiency = 0.995;
-  double short_lines = 1.06; // times slower
-  double idle_sms = 0.155;
-  double rereads = 0.689; // when several workers ask for a line at about the same time
-  double stream_misses = 0.42;
+  double memory_efficiency = 0.996;
+  double short_lines = 1.05; // times slower
+  double idle_sms = 0.146;
+  double rereads = 0.694; // when several workers ask for a line at about the same time
+  double stream_misses = 0.415;
   // The epilogue
-  double tile = 0.572;
-  double result = 8.2e-6; // on the short way, like the next two
+  double tile = 0.642;
+  double result = 8.52e-6; // on the short way, like the next two
   double term = 1.02e-5;
-  double activation = 3.08e-5;
-  double step = 0.561; // of the long way
-  double store_rate = 62.4e3;
-  double unaligned_stores = 4.5;
-  double transposed_stores = 1.53;
-  double partial_piece = 0.171; // which TMA cannot store
+  double activation = 3.01e-5;
+  double step = 0.585; // of the long way
+  double store_rate = 61.4e3;
+  double unaligned_stores = 4.43;
+  double transposed_stores = 1.43;
+  double partial_piece = 0.176; // which TMA cannot store
   // Reductions
-  double cluster_sum = 0.0323;
-  double cluster_rate = 51e3;
-  double warp_rate = 13.4e3; // from another block's shared memory
-  double handover = 1.14;
-  double partial_rate = 48.9e3;
-  double second_kernel = 1.98;
-  double slice = 0.0214;
-  double slice_store_rate = 69.2e3;
-  double slice_rate = 27e3;
+  double cluster_sum = 0.0317;
+  double cluster_rate = 51.1e3;
+  double warp_rate = 13.8e3; // from another block's shared memory
+  double handover = 1.18;
+  double partial_rate = 48.6e3;
+  double second_kernel = 1.92;
+  double slice = 0.0215;
+  double slice_store_rate = 68.3e3;
+  double slice_rate = 25e3;
   // Launches
-  double launch = 0.139;
-  double first_stage_rate = 59.5e3;
-  double late_start = 0.228; // of blocks that find no idle SM beside the previous kernel's
-  double shared_sm = 0.619;  // of that, if they fit on its SMs
-  double cluster_launch = 0.331;
+  double launch = 0.131;
+  double first_stage_rate = 59.8e3;
+  double late_start = 0.235; // of blocks that find no idle SM beside the previous kernel's
+  double shared_sm = 0.647;  // of that, if they fit on its SMs
+  double cluster_launch = 0.319;
 };
 
 class Estimate {
