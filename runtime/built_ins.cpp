@@ -9,7 +9,7 @@ namespace gemm::detail {
 namespace {
 
 // Such as f16-pingpong-128x192. What is not the default is spelled out.
-std::string name_of(const Config& config, const Plan& plan) {
+[[maybe_unused]] std::string name_of(const Config& config, const Plan& plan) {
   const std::string_view kind = plan.math != Math::wgmma     ? name(plan.math)
                                 : plan.loader == Loader::tma ? name(plan.schedule)
                                                              : "cp-async";
