@@ -61,10 +61,10 @@ constexpr Strategy requested_strategy(Cluster cluster, int split_k, Reduction re
   return {cluster, split_k, reduction == Reduction::automatic ? Reduction::parallel : reduction};
 }
 
-// The SMs that clusters of `blocks` can fill. Without the driver's figure, GPCs are taken to have 16.
+// The SMs that clusters of `blocks` can fill. Uneven GPCs strand some: without the driver's figure, 1 in 11.
 constexpr int usable_sms(const Gpu& gpu, int blocks, int max_sms) {
   int sms = gpu.sms_in_clusters[blocks];
-  if (sms == 0) sms = blocks <= 2 || gpu.sms < 16 ? gpu.sms : gpu.sms / 16 * (16 / blocks * blocks);
+  if (sms == 0) sms = blocks <= 2 || gpu.sms < 16 ? gpu.sms : gpu.sms * 10 / 11;
   return max_sms > 0 ? min(sms, max_sms) : sms;
 }
 
