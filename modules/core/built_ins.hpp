@@ -16,7 +16,7 @@ struct BuiltInList {
     if (arch == Arch::sm90) add_hopper();
     else add_ampere_or_turing();
     add(Type::f32, Math::simt, {128, 256, 8});
-    add(Type::f32, Math::simt, {64, 64, 32}); // deep, since so little arithmetic cannot hide a load
+    add(Type::f32, Math::simt, {64, 64, 32});
     add(Type::c32, Math::simt, {128, 128, 8});
     add(Type::b1, Math::mma, {128, 128, 512}).warp_tile = {64, 32};
     add(Type::f64, Math::automatic, arch == Arch::sm90 ? Tile{128, 128, 16} : Tile{64, 64});
