@@ -11,6 +11,7 @@ module;
 export module bench.report;
 
 import bench.csv;
+import bench.device;
 import bench.measure;
 import bench.shape;
 import gemm;
@@ -87,6 +88,15 @@ export void print_choice(std::string_view label, const gemm::Choice& choice) {
   say("inline constexpr auto config = {};", gemm::to_string(choice.config));
 }
 
+// What the cost model knows of the current GPU.
+Cells describe_gpu() {
+  gemm::Gpu gpu;
+  require(gemm::current_gpu(gpu));
+  std::string in_clusters;
+  for (const int sms : gpu.sms_in_clusters) in_clusters += std::format("{}{}", in_clusters.empty() ? "" : " ", sms);
+  return {std::to_string(gpu.sms), fixed(gpu.memory_gb_per_s, 0), in_clusters};
+}
+
 export class Report {
 public:
   Report(const std::vector<Shape>& shapes, const Settings& settings, std::string card, const std::string& results_path,
@@ -94,7 +104,8 @@ public:
       : settings_(settings), card_(std::move(card)),
         results_(results_path, "group,name,gemm_us,cublas_us,ratio,error,ok,cublas_best_us,ratio_best,kernel,cluster,"
                                "swapped,split_k,reduction,tflops,card,best_kernel,best_us,loss,fault"),
-        kernels_(kernels_path, choice_header() + ",us,ok,cublas_us"), total_(shapes.size()) {
+        kernels_(kernels_path, choice_header() + ",us,ok,cublas_us,repacked,sms,memory_gb_per_s,sms_in_clusters"),
+        total_(shapes.size()) {
     for (const Shape& shape : shapes) {
       group_width_ = std::max(group_width_, shape.group.size());
       name_width_ = std::max(name_width_, shape.name.size());
@@ -105,7 +116,9 @@ public:
 
   void add(const Shape& shape, const Screened& candidate) {
     Cells cells = to_cells(shape, candidate.choice);
-    cells.insert(cells.end(), {fixed(candidate.us, 3), flag(candidate.fault.empty()), fixed(candidate.cublas_us, 3)});
+    cells.insert(cells.end(), {fixed(candidate.us, 3), flag(candidate.fault.empty()), fixed(candidate.cublas_us, 3),
+                               flag(candidate.choice.repacks_a || candidate.choice.repacks_b)});
+    cells.insert(cells.end(), gpu_.begin(), gpu_.end());
     kernels_.write(cells);
     if (!candidate.fault.empty()) say("FAILED {}, {}: {}", shape.name, describe(candidate.choice), candidate.fault);
   }
@@ -174,6 +187,7 @@ public:
 private:
   Settings settings_;
   std::string card_;
+  Cells gpu_ = describe_gpu();
   CsvFile results_;
   CsvFile kernels_;
   std::size_t total_;

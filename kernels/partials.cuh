@@ -90,7 +90,7 @@ GEMM_DEVICE bool exchange_partials(const Params& params, const Work& work, WarpP
   const Index matrix = Index{partials.slices > 1 ? work.slice : 0} * params.d.batches + at.batch;
   PartialGrid<Partial>(static_cast<Partial*>(partials.data) + matrix * partials.batch_elements, partials.block_columns,
                        at.row, at.column)
-      .save(sums, params.a.extent - at.row, params.b.extent - at.column);
+      .save(sums, params.a.extent - at.row, min(params.b.extent - at.column, params.tile_columns));
   return false;
 }
 

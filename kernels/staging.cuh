@@ -42,10 +42,19 @@ public:
     if constexpr (has_tma) {
       if constexpr (buffers == 2)
         offset_ = (offset_ - P::plan.shared.staging_offset ^ staging_buffer_bytes) + P::plan.shared.staging_offset;
-      if (ptx::elect()) ptx::wait_for_tma_reads<buffers - 1>();
+      ptx::wait_for_tma_reads<buffers - 1>();
     }
     __syncwarp();
     return shared_memory() + offset_;
+  }
+
+  // Stores the acquired buffer at `at`. TMA clips it at D's edge, but only in whole chunks of 16 bytes.
+  GEMM_DEVICE void send_by_tma(const Params& params, bool row_major, Position at) const {
+    ptx::fence_async_proxy();
+    __syncwarp();
+    const ptx::Box box = row_major ? ptx::Box{at.column, at.row, at.batch} : ptx::Box{at.row, at.column, at.batch};
+    if (ptx::elect()) ptx::tma_store(params.d_map, box, shared_memory() + offset_);
+    ptx::commit_tma_stores();
   }
 
   // Stores the acquired buffer at `at`, which is inside D. Only its first `columns` belong to this tile.
@@ -54,20 +63,12 @@ public:
     const int rows_inside = min(16, d.rows - at.row);
     const int columns_inside = min(min(columns, piece.columns), d.columns - at.column);
     const int bytes_inside = (piece.row_major ? columns_inside : rows_inside) * piece.element_bytes;
-    // TMA clips a box at D's edge, but only in whole chunks of 16 bytes.
-    const bool by_tma = has_tma && d.by_tma && columns >= piece.columns && bytes_inside % 16 == 0;
-    if constexpr (has_tma)
-      if (by_tma) ptx::fence_async_proxy();
-    __syncwarp();
     if constexpr (has_tma) {
-      if (ptx::elect()) {
-        const ptx::Box box =
-            piece.row_major ? ptx::Box{at.column, at.row, at.batch} : ptx::Box{at.row, at.column, at.batch};
-        if (by_tma) ptx::tma_store(params.d_map, box, shared_memory() + offset_);
-        ptx::commit_tma_stores(); // an empty group too: acquire() counts them
-      }
+      if (d.by_tma && columns >= piece.columns && bytes_inside % 16 == 0)
+        return send_by_tma(params, piece.row_major, at);
+      ptx::commit_tma_stores(); // an empty group, since acquire() counts them
     }
-    if (by_tma) return;
+    __syncwarp();
     char* to = d.address(at, piece.row_major, piece.element_bytes);
     const int lines = piece.row_major ? rows_inside : columns_inside;
     const auto copy = [&]<class Unit>(Unit) {
@@ -81,8 +82,7 @@ public:
 
   // Shared memory must outlive the stores that read it.
   GEMM_DEVICE void finish() const {
-    if constexpr (has_tma)
-      if (ptx::elect()) ptx::wait_for_tma_reads<0>();
+    if constexpr (has_tma) ptx::wait_for_tma_reads<0>();
   }
 
 private:

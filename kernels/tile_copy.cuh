@@ -49,6 +49,9 @@ template <class P, Side side, bool k_major, int threads> class TileCopy {
   static constexpr int lines_in_pass = threads / chunks_in_row;
   static constexpr int passes = ceil_div(shape.lines, lines_in_pass);
   static constexpr int atoms = shape.atoms();
+  // A thread's lines are all aligned alike, and so are those of a warp.
+  static constexpr bool widens =
+      P::plan.math == Math::wgmma && chunk_bytes < 16 && lines_in_pass * chunk_bytes % 16 == 0;
   using Chunk = Vector<std::uint32_t, chunk_bytes / 4>;
 
 public:
@@ -59,12 +62,10 @@ public:
   GEMM_DEVICE void start(char* shared) {
     whole_ = source_.whole();
     if (whole_) {
-      const char* from = opaque(source_.data);
-      for_each_chunk(shared, [&](char* to, int pass, int atom) {
-        if (pass > 0 && atom == 0) from = opaque(from + lines_in_pass * source_.input.pitch_bytes);
-        if constexpr (asynchronous) ptx::cp_async<chunk_bytes>(to, from + atom * row_bytes);
-        else held_[pass][atom] = load_global<Chunk>(from + atom * row_bytes);
-      });
+      // Narrow chunks pass through L1, whose bandwidth wgmma needs. A line that happens to be aligned takes wide ones.
+      if (!widens || (reinterpret_cast<std::uintptr_t>(source_.data) - first_byte()) % 16 != 0)
+        copy_whole<chunk_bytes>(shared);
+      else if (first_byte() % 16 == 0) copy_whole<widens ? 16 : chunk_bytes>(shared);
     } else {
       copy_edge(shared);
     }
@@ -82,7 +83,10 @@ private:
   unsigned thread_ = thread_from_here_on() % threads;
   TileCursor<P, side, k_major> source_;
 
-  [[nodiscard]] GEMM_DEVICE int first_line() const { return static_cast<int>(thread_ / chunks_in_row); }
+  [[nodiscard]] GEMM_DEVICE int first_line() const {
+    return static_cast<int>(widens ? thread_ % 32 / chunks_in_row * (threads / 32) + thread_ / 32
+                                   : thread_ / chunks_in_row);
+  }
   [[nodiscard]] GEMM_DEVICE int first_byte() const { return static_cast<int>(thread_ % chunks_in_row * chunk_bytes); }
 
   template <class Body> GEMM_DEVICE void for_each_chunk(char* shared, Body&& body) const {
@@ -96,6 +100,15 @@ private:
 #pragma unroll
       for (int atom = 0; atom < atoms; ++atom) body(to + atom * layout.atom_bytes(), pass, atom);
     }
+  }
+
+  template <int bytes> GEMM_DEVICE void copy_whole(char* shared) {
+    const char* from = opaque(source_.data);
+    for_each_chunk(shared, [&](char* to, int pass, int atom) {
+      if (pass > 0 && atom == 0) from = opaque(from + lines_in_pass * source_.input.pitch_bytes);
+      if constexpr (asynchronous) ptx::cp_async<bytes>(to, from + atom * row_bytes);
+      else held_[pass][atom] = load_global<Chunk>(from + atom * row_bytes);
+    });
   }
 
   // Reads no byte outside the operand, and drops the bits that follow it in its last byte.

@@ -17,11 +17,15 @@ namespace {
               config.stages != 0 ? text("-s", config.stages) : "", config.fast_accumulation ? "-fast" : "");
 }
 
+bool transposes(const Decision& decision) {
+  return transposes_a_in_registers(decision.kernel->plan) && !(decision.swapped ? decision.b : decision.a).k_major;
+}
+
 Config config_for(const Decision& decision, const Problem& problem) {
   Config config = decision.kernel->config;
   const Repacking& a = decision.swapped ? decision.b : decision.a;
   const Repacking& b = decision.swapped ? decision.a : decision.b;
-  config.a = {a.type, a.k_major ? Order::row_major : Order::column_major, config.a.alignment};
+  config.a = {a.type, a.k_major || transposes(decision) ? Order::row_major : Order::column_major, config.a.alignment};
   config.b = {b.type, b.k_major ? Order::column_major : Order::row_major, config.b.alignment};
   config.d = {problem.d.type, decision.swapped ? opposite(problem.d.order) : problem.d.order,
               shape_of(problem).d_aligned ? 0 : 1};
@@ -46,11 +50,14 @@ std::string reasons(const Decision& decision, const Problem& problem, const Gpu&
                          " us: ", tiles, " tiles on ", tiling.blocks, " blocks, for ", gpu.sms, " SMs");
   const auto add = [&](bool applies, const auto&... clause) { why += applies ? text("; ", clause...) : ""; };
   add(decision.swapped, "A and B are swapped, so a tile spans ", plan.tile.n, " of M and ", plan.tile.m, " of N");
+  add(strategy.tile_columns > 0, "tiles use ", strategy.tile_columns, " of their columns, so that more SMs load");
   add(cluster_blocks(strategy.cluster) > 1, "clusters of ", strategy.cluster.m, "x", strategy.cluster.n,
       " share their loads");
   add(strategy.slices > 1, strategy.slices, " slices of K, with a ", strategy.reduction,
       " reduction, give more blocks work");
   add(strategy.reduction == Reduction::stream_k, "stream-K evens out the last wave");
+  add(transposes(decision), decision.swapped ? "B" : "A",
+      " is transposed in registers, which only a built-in kernel can do");
   add(decision.a.needed, "A is repacked for the kernel's alignment, order or type");
   add(decision.b.needed, "B is repacked for the kernel's alignment, order or type");
   add(decision.panels > 1, decision.panels, " panels keep the copies small");
@@ -92,6 +99,7 @@ Choice describe(const Decision& decision, const Problem& problem, const Gpu& gpu
           .reduction = decision.strategy.reduction,
           .repacks_a = decision.a.needed,
           .repacks_b = decision.b.needed,
+          .transposes = transposes(decision),
           .panels = static_cast<int>(decision.panels),
           .workspace_bytes = static_cast<std::size_t>(decision.workspace_bytes),
           .estimated_us = decision.estimated_us,

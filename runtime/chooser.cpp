@@ -13,6 +13,8 @@ namespace {
 constexpr Index workspace_limit = Index{64} << 20;
 constexpr Index panel_limit = Index{52} << 20; // leaves some for partial sums
 
+constexpr Cluster clusters[] = {{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}};
+
 // Everything that a decision depends on, besides the GPU.
 struct Request {
   Shape shape;
@@ -34,10 +36,10 @@ struct Request {
   auto operator<=>(const Request&) const = default;
 };
 
-Repacking repacking(const Plan& plan, Type type, bool k_major, int alignment) {
+Repacking repacking(const Plan& plan, Side side, Type type, bool k_major, int alignment) {
   // Hopper has no 4-bit unit.
   const Type read_as = bits(type) == 4 && plan.math == Math::wgmma ? (type == Type::s4 ? Type::s8 : Type::u8) : type;
-  const bool read_k_major = k_major || !reads_either_order(plan.math, read_as);
+  const bool read_k_major = k_major || !Variants(plan, true).reads(side, false);
   const int needed_bits = plan.math == Math::simt ? 0 : 8 * alignment_bytes(plan.a);
   return {read_as != type || read_k_major != k_major || alignment < needed_bits, read_k_major, read_as};
 }
@@ -118,12 +120,18 @@ private:
   const Plan* first_plan_ = nullptr;
   Status refusal_;
 
+  [[nodiscard]] Decision orient(const BuiltInKernel& kernel, bool swapped) const {
+    const Request& r = request_;
+    return {.kernel = &kernel,
+            .swapped = swapped,
+            .a = repacking(kernel.plan, swapped ? Side::b : Side::a, r.a_type, r.shape.a_k_major, r.a_alignment_bits),
+            .b = repacking(kernel.plan, swapped ? Side::a : Side::b, r.b_type, r.shape.b_k_major, r.b_alignment_bits)};
+  }
+
   void try_kernel(const BuiltInKernel& kernel) {
     const Plan& plan = kernel.plan;
     const Shape& shape = request_.shape;
-    Decision decision{.kernel = &kernel,
-                      .a = repacking(plan, request_.a_type, shape.a_k_major, request_.a_alignment_bits),
-                      .b = repacking(plan, request_.b_type, shape.b_k_major, request_.b_alignment_bits)};
+    Decision decision = orient(kernel, false);
     const Variant variant{decision.a.type, decision.b.type, true, true, request_.popcount == Popcount::of_xor};
     if (Variants(plan, true).find(variant) < 0 || plan.shared.total_bytes > gpu_.shared_bytes) return;
     if (plan.fast_accumulation && !request_.fast_accumulation) return;
@@ -133,12 +141,11 @@ private:
                                   (request_.split_k > 1 && plan.tile.k != first_plan_->tile.k)))
       return;
     if (!request_.reads_operands) return found_.push_back({.kernel = &kernel});
-    plan_panels(shape, decision);
     for (const bool swapped : {false, true}) {
       if (swapped && shape.batch_invariant && is_complex(plan.a.type)) break; // it reorders the imaginary part's sum
-      decision.swapped = swapped;
-      for (const Cluster cluster : {Cluster{1, 1}, Cluster{2, 1}, Cluster{1, 2}, Cluster{2, 2}})
-        try_cluster(decision, cluster);
+      decision = orient(kernel, swapped);
+      plan_panels(shape, decision);
+      for (const Cluster cluster : clusters) try_cluster(decision, cluster);
     }
   }
 
@@ -146,10 +153,10 @@ private:
     const Plan& plan = decision.kernel->plan;
     const Shape shape = panel_shape(request_.shape, decision, decision.panel);
     if (cluster_blocks(cluster) > 1 && plan.loader != Loader::tma) return;
-    if (cluster.m > 1 &&
-        (shape.m <= plan.tile.m || !can_multicast(tile_layout(plan, Side::b, shape.b_k_major).lines, cluster.m)))
+    if (cluster.m > 1 && (shape.m <= plan.tile.m * (cluster.m - 1) ||
+                          !can_multicast(tile_layout(plan, Side::b, shape.b_k_major).lines, cluster.m)))
       return;
-    if (cluster.n > 1 && shape.n <= plan.tile.n) return;
+    if (cluster.n > 1 && shape.n <= plan.tile.n * (cluster.n - 1)) return;
 
     const Reduction asked = request_.reduction;
     if (request_.split_k > 0 || asked == Reduction::stream_k || shape.batch_invariant) {
@@ -175,8 +182,9 @@ private:
     offer(room < 2 && k_tiles >= 16 && whole.work.items % whole.resident_workers != 0, 1, Reduction::stream_k);
   }
 
-  void add(Decision decision, const Shape& shape, const Strategy& strategy) {
+  void add(Decision decision, const Shape& shape, const Strategy& full_width) {
     const Plan& plan = decision.kernel->plan;
+    const Strategy strategy = narrowed(plan, full_width, shape, gpu_);
     const Tiling tiling(plan, strategy, shape, gpu_);
     if (tiling.obstacle != Obstacle::none) {
       if (found_.empty()) refusal_ = explain(tiling, plan, shape);
@@ -200,6 +208,8 @@ Shape panel_shape(Shape shape, const Decision& decision, Panel panel) {
   shape.batches = panel.batches;
   shape.a_k_major = decision.a.k_major;
   shape.b_k_major = decision.b.k_major;
+  shape.a_splits_lines = shape.a_splits_lines && !decision.a.needed;
+  shape.b_splits_lines = shape.b_splits_lines && !decision.b.needed;
   return decision.swapped ? shape.transposed() : shape;
 }
 

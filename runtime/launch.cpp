@@ -44,28 +44,49 @@ Output output_of(const AnyMutableView& d) {
           .row_major = d.order == Order::row_major};
 }
 
+// Whether an operand should leave L2 first, and so not push out what is read again: the other operand, or partial sums.
+bool passes_through(Side side, const Tiling& tiling, const Params& params) {
+  const bool is_a = side == Side::a;
+  if (params.d.batches > 1 && (is_a ? params.a : params.b).batch_stride_bytes == 0) return false;
+  if (tiling.work.tiles_first && min(tiling.rows, tiling.columns) <= 2) return true;
+  constexpr int least_ratio = 48; // of its size to D's. Beside more writes, the hint costs time.
+  return (is_a ? tiling.columns : tiling.rows) == 1 && (is_a ? params.b : params.a).extent <= params.k / least_ratio;
+}
+
 Status set_up_tma_loads(const Context& context, const Launch& how, const Tiling& tiling, Side side, const AnyView& view,
                         Params& params) {
   const bool is_a = side == Side::a;
-  Input& input = is_a ? params.a : params.b;
+  const Input& input = is_a ? params.a : params.b;
+  Loads& loads = is_a ? params.a_loads : params.b_loads;
   const Cluster cluster = how.strategy.cluster;
   const TileLayout layout = tile_layout(how.plan, side, input.k_major);
   const int senders = is_a ? cluster.n : cluster.m;
   const bool in_halves = !is_a && tiling.gates;
   // A user's functor also sees the sums past the edge, so for it they stay 0.
-  const int lines = in_halves || how.code.has_functor ? layout.lines : loaded_lines(layout, input.extent, senders);
-  params.stage_bytes += lines * layout.line_bytes;
-  input.boxes = in_halves && input.k_major && senders == 1 ? 2 : 1;
-  input.box_lines = lines / (senders * input.boxes);
+  const bool whole_tiles = in_halves || how.code.has_functor;
+  const int tile_extent = is_a ? how.plan.tile.m : in_halves ? how.plan.tile.n : tiling.tile_columns;
+  loads.extent = whole_tiles ? INT32_MAX : input.extent;
+  // If there is less than a tile, the senders share out what there is, in whole swizzle groups.
+  loads.tile_extent =
+      whole_tiles ? tile_extent : min(tile_extent, senders == 1 ? input.extent : round_up(input.extent, 8 * senders));
+  loads.boxes = in_halves && input.k_major && senders == 1 ? 2 : 1;
+  loads.box_lines = (input.k_major ? loads.tile_extent : layout.lines) / (senders * loads.boxes);
+  loads.gap = in_halves ? params.epilogue.up_offset - tiling.tile_columns : 0;
   for (int sender = 0; sender < senders && senders > 1; ++sender)
-    input.receivers |= 1 << sender * (is_a ? cluster.m : 1);
-  // What is read once should not push out of L2 what is read again.
-  const bool read_once =
-      (is_a ? tiling.columns : tiling.rows) == 1 && (params.d.batches == 1 || input.batch_stride_bytes != 0);
-  input.cache_policy = read_once ? evict_first : evict_normal;
-  input.prefetching_extent = is_a ? cluster.n * tiling.tile_columns : cluster.m * how.plan.tile.m;
-  return encode_tensor_map(context, is_a ? params.a_map : params.b_map, view,
-                           how.plan.a.type == Type::tf32 ? Type::tf32 : view.type, layout.row_bytes, input.box_lines);
+    loads.receivers |= 1 << sender * (is_a ? cluster.m : 1);
+  loads.batched = input.batch_stride_bytes != 0;
+  loads.cache_policy = passes_through(side, tiling, params) ? evict_first : evict_normal;
+  loads.prefetching_extent = is_a ? cluster.n * tiling.tile_columns : cluster.m * how.plan.tile.m;
+  const int edge_lines = input.k_major && !whole_tiles ? input.extent % loads.box_lines : 0;
+  loads.has_edge = edge_lines > 0;
+
+  const auto encode = [&](TensorMap& map, int box_lines) {
+    return encode_tensor_map(context, map, view, how.plan.a.type == Type::tf32 ? Type::tf32 : view.type,
+                             layout.row_bytes, box_lines);
+  };
+  InputMaps& maps = is_a ? params.a_maps : params.b_maps;
+  if (loads.has_edge) GEMM_TRY(encode(maps.edge, edge_lines));
+  return encode(maps.inner, loads.box_lines);
 }
 
 Status set_up_stores(const Context& context, const Launch& how, const Shape& shape, const AnyView& d, Params& params) {
@@ -73,10 +94,22 @@ Status set_up_stores(const Context& context, const Launch& how, const Shape& sha
   const bool tiles_aligned =
       !params.d.row_major || how.plan.tile.n * bytes(d.type) % 16 == 0; // as a box's start must be
   params.d.by_tma = how.plan.store == Store::tma && shape.d_aligned && tiles_aligned;
+  params.d.regular = params.d.by_tma && params.tile_columns == how.plan.tile.n && how.plan.tile.n >= 16 &&
+                     d.line_length() * bytes(d.type) % 16 == 0;
+  params.d.plain = params.d.in_place && shape.terms == 0 && shape.activation == Activation::none &&
+                   how.strategy.reduction != Reduction::cluster &&
+                   (how.plan.accumulator == Type::s32) == (d.type == Type::s32);
   if (!params.d.by_tma) return {};
-  const PieceLayout piece{params.d.in_place ? queued_piece_columns(bytes(d.type)) : piece_columns(how.plan),
+  const PieceLayout piece{params.d.in_place ? queued_piece_columns(how.plan, bytes(d.type)) : piece_columns(how.plan),
                           bytes(d.type), params.d.row_major};
   return encode_tensor_map(context, params.d_map, d, d.type, piece.line_bytes(), piece.row_major ? 16 : piece.columns);
+}
+
+// It pays when blocks only stream an operand from memory, and so end far apart; and when the reducing kernel and the
+// next product can both wait on idle SMs.
+bool lets_next_start_at_once(const Shape& shape, const Tiling& tiling, const Gpu& gpu) {
+  if (tiling.reduced_slices > 0) return 2 * tiling.blocks <= gpu.sms;
+  return min(shape.m, shape.n) <= 64 && shape.batches == 1 && tiling.work.slices.value == 1;
 }
 
 // The reducing kernel's tiles are D's blocks of 16 x 8.
@@ -128,6 +161,8 @@ Shape shape_of(const Problem& problem) {
           .b_k_major = is_k_major_b(b.order),
           .a_batched = a.batches > 1 && a.batch_stride != 0,
           .b_batched = b.batches > 1 && b.batch_stride != 0,
+          .a_splits_lines = in_bytes(a, a.pitch) % 128 != 0,
+          .b_splits_lines = in_bytes(b, b.pitch) % 128 != 0,
           .d_row_major = d.order == Order::row_major,
           .d_aligned = alignment_bits(d) == 128,
           .batch_invariant = options.batch_invariant,
@@ -174,6 +209,8 @@ Status launch(const Context& context, const Launch& how, const Problem& problem,
   GEMM_TRY(explain(tiling, plan, shape));
   params.a = input_of(a);
   params.b = input_of(b.transposed());
+  params.a_loads.k_major = params.a.k_major;
+  params.b_loads.k_major = params.b.k_major;
   params.k = static_cast<int>(shape.k);
   const bool tf32 = plan.a.type == Type::tf32;
   params.variant = Variants(plan, how.code.flexible)
@@ -184,8 +221,9 @@ Status launch(const Context& context, const Launch& how, const Problem& problem,
   params.cluster_n = how.strategy.cluster.n;
   params.worker_blocks = Divisor(cluster_blocks(how.strategy.cluster));
   params.tile_columns = tiling.tile_columns;
-  params.order = TileOrder(tiling.rows, tiling.columns, band_rows(plan, how.strategy, tiling));
+  params.order = tile_order(plan, how.strategy.cluster, tiling);
   params.work = tiling.work;
+  params.next_starts_at_once = shape.max_sms == 0 && lets_next_start_at_once(shape, tiling, context.gpu);
   if (tiling.workspace_bytes > 0)
     params.partials = {scratch + tiling.slots_offset,
                        reinterpret_cast<std::uint64_t*>(scratch),

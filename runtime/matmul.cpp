@@ -104,7 +104,8 @@ Status find_decision(const Problem& problem, const Gpu& gpu, const Choice& choic
   const auto found = std::ranges::find_if(decisions, [&](const Decision& each) {
     return !problem.reads_operands() ||
            (each.kernel->name == choice.kernel && each.swapped == choice.swapped &&
-            each.strategy == Strategy{choice.config.cluster, choice.split_k, choice.reduction});
+            each.strategy.cluster == choice.config.cluster && each.strategy.slices == choice.split_k &&
+            each.strategy.reduction == choice.reduction);
   });
   if (found == decisions.end()) return invalid("the Choice is not one of the candidates for these arguments");
   decision = *found;

@@ -105,9 +105,11 @@ template <class S, class Body> GEMM_DEVICE void update_if(bool applies, S& sums,
 
 // `at` is the warp's first row and column, and `factor` the epilogue's.
 template <class P>
-GEMM_DEVICE Results<P> finish_in_place(const Params& params, const HopperSums<P>& sums, Position at, float factor) {
+GEMM_DEVICE Results<P> finish_in_place(const Params& params, const HopperSums<P>& sums, Position at, float factor,
+                                       bool finished) {
   const BuiltInEpilogue& epilogue = params.epilogue;
   auto results = reinterpret<Results<P>>(sums);
+  if (finished) return results;
   if constexpr (std::integral<typename P::Sum>) {
     const bool stays_integer = (P::flexible ? params.d.type : P::plan.d.type) == Type::s32;
     const std::int32_t alpha = stays_integer ? epilogue.factor<std::int32_t>() : 1;

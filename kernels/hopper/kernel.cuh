@@ -69,14 +69,18 @@ template <class P> GEMM_DEVICE void consume(const Params& params, const typename
     else loop.run(sums, work.k_tiles(), meanwhile);
     queue.forget();
 
-    if (params.work.reduction == Reduction::cluster && !sum_in_cluster<P>(params, work.slice, place, sums)) continue;
-    if (!exchange_partials<P>(params, work, place, at, sums)) continue;
-    if (in_place) {
-      if constexpr (can_finish_in_place<P>) queue.push(finish_in_place<P>(params, sums, at, factor), at);
-    } else {
-      write_results<P>(params, functor, staging, sums, at, params.tile_columns);
-      queue.forget();
+    const bool finished =
+        can_finish_in_place<P> && params.d.plain && factor == 1 && (work.load_slot & work.save_slot) < 0;
+    if (!finished) {
+      if (params.work.reduction == Reduction::cluster && !sum_in_cluster<P>(params, work.slice, place, sums)) continue;
+      if (!exchange_partials<P>(params, work, place, at, sums)) continue;
+      if (!in_place) {
+        write_results<P>(params, functor, staging, sums, at, params.tile_columns);
+        queue.forget();
+        continue;
+      }
     }
+    if constexpr (can_finish_in_place<P>) queue.push(finish_in_place<P>(params, sums, at, factor, finished), at, !next);
   }
   queue.drain(true);
   staging.finish();
@@ -84,27 +88,40 @@ template <class P> GEMM_DEVICE void consume(const Params& params, const typename
   if (params.worker_blocks.value > 1 || params.work.reduction == Reduction::cluster) ptx::sync_cluster_relaxed();
 }
 
+template <class P> GEMM_DEVICE void prefetch_maps(const Params& params) {
+  if constexpr (P::plan.loader == Loader::tma) {
+    ptx::prefetch_map(params.a_maps.inner);
+    ptx::prefetch_map(params.b_maps.inner);
+    if (params.a_loads.has_edge) ptx::prefetch_map(params.a_maps.edge);
+    if (params.b_loads.has_edge) ptx::prefetch_map(params.b_maps.edge);
+  }
+  if (params.d.by_tma) ptx::prefetch_map(params.d_map);
+}
+
 template <class P>
 __global__ void __launch_bounds__(P::plan.threads, P::plan.blocks_per_sm)
     hopper_kernel(const __grid_constant__ Params params, const __grid_constant__ typename P::Functor functor) {
   constexpr bool tma = P::plan.loader == Loader::tma;
   const int warp_index = warp();
-  if (warp_index == 0 && ptx::elect()) Ring<P>::init(params.worker_blocks.value);
-  if (warp_index == 1 && ptx::elect()) {
-    if (tma) ptx::prefetch_map(params.a_map);
-    if (tma) ptx::prefetch_map(params.b_map);
-    if (params.d.by_tma) ptx::prefetch_map(params.d_map);
-  }
-  __syncthreads();
-  if (params.worker_blocks.value > 1) ptx::sync_cluster_relaxed(); // every block's barriers exist
-
   if (warp_index < 4) {
     ptx::shrink_registers<P::plan.producer_registers>();
-    if constexpr (!tma) produce_by_cp_async<P>(params);
-    else if (!ptx::elect()) return;
-    else if (warp_index % 2 == 0) produce_by_tma<P, Side::a>(params, warp_index >= 2);
-    else produce_by_tma<P, Side::b>(params, warp_index >= 2);
+    if constexpr (!tma) {
+      produce_by_cp_async<P>(params);
+    } else if (warp_index < 2) {
+      if (!ptx::elect()) return;
+      if (warp_index == 0) produce_by_tma<P, Side::a>(params);
+      else produce_by_tma<P, Side::b>(params);
+    } else {
+      Ring<P>::skip_init(params);
+      if (params.next_starts_at_once) ptx::let_next_kernel_start();
+      if (!ptx::elect()) return;
+      if (warp_index == 2) prefetch_by_tma<P, Side::a>(params);
+      else prefetch_by_tma<P, Side::b>(params);
+    }
   } else {
+    if (warp_index == 4 && ptx::elect()) Ring<P>::init(params.worker_blocks.value);
+    if (warp_index == 5 && ptx::elect()) prefetch_maps<P>(params);
+    Ring<P>::wait_for_init(params);
     ptx::grow_registers<P::plan.registers>();
     consume<P>(params, functor, warp_index - 4);
   }

@@ -8,81 +8,86 @@ namespace gemm::detail {
 
 // Calls `body` with the operand's order as a compile-time "is K-major".
 template <class P, Side side, class Body> GEMM_DEVICE void with_order(const Params& params, Body&& body) {
-  constexpr Variant first = P::variants.list[0];
-  if constexpr (!P::flexible || bits(first.a) != 16)
-    body(std::bool_constant<side == Side::a ? first.a_k_major : first.b_k_major>{});
-  else if ((side == Side::a ? params.a : params.b).k_major) body(std::true_type{});
+  if constexpr (!P::variants.reads(side, false)) body(std::true_type{});
+  else if constexpr (!P::variants.reads(side, true)) body(std::false_type{});
+  else if ((side == Side::a ? params.a_loads : params.b_loads).k_major) body(std::true_type{});
   else body(std::false_type{});
 }
 
-// This block's share of an operand's tiles. The blocks that need the same tile each send some of its lines to all.
-template <class P, Side side> class TmaShare {
+// This block's share of an operand's tile. The blocks that need the same tile each send some of its lines to all.
+// A lone thread takes about 30 cycles for a branch, so all that is the same for every k is worked out here.
+template <class P, Side side, bool k_major> class TmaShare {
+  static constexpr TileLayout layout = tile_layout(P::plan, side, k_major);
+  static constexpr bool may_gate = side == Side::b && can_gate(P::plan);
+  static constexpr int half = P::plan.tile.n / 2;
+
 public:
-  GEMM_DEVICE TmaShare(const Params& params, const BlockPlace& place)
-      : params_(params), input_(side == Side::a ? params.a : params.b),
-        map_(side == Side::a ? params.a_map : params.b_map) {
-    const int m = place.rank % params.cluster_m;
-    const int n = place.rank / params.cluster_m;
-    first_line_ = (side == Side::a ? n : m) * input_.boxes * input_.box_lines;
-    receivers_ = input_.receivers << (place.first_cluster_rank + (side == Side::a ? m : place.rank - m));
+  GEMM_DEVICE TmaShare(const Params& params, const BlockPlace& place, Position tile)
+      : loads_(side == Side::a ? params.a_loads : params.b_loads) {
+    const InputMaps& maps = side == Side::a ? params.a_maps : params.b_maps;
+    const int start = side == Side::a ? tile.row : tile.column;
+    const int present = max(min(loads_.extent - start, loads_.tile_extent), 0);
+    line_ = (side == Side::a ? place.n : place.m) * loads_.boxes * loads_.box_lines;
+    map_ = k_major && present - line_ < loads_.box_lines ? &maps.edge : &maps.inner;
+    constexpr TileLayout shape = layout;
+    boxes_ = !k_major ? ceil_div(present, shape.row_elements()) : present <= line_ ? 0 : loads_.boxes;
+    bytes_ = k_major ? present * shape.line_bytes : boxes_ * shape.atom_bytes();
+    batch_ = loads_.batched ? tile.batch : 0;
+    receivers_ = loads_.receivers << (place.first_cluster_rank + (side == Side::a ? place.m : place.rank - place.m));
+    const int gap = may_gate ? loads_.gap : 0;
+    first_ = start + (k_major ? line_ + (line_ >= half ? gap : 0) : 0);
+    second_ = start + half + gap;
   }
 
-  // Calls `body(load, prefetch)`, which take a k. What depends only on the tile stays out of the loop over K.
-  template <class Body> GEMM_DEVICE void for_tile(Position tile, Body&& body) const {
-    const bool prefetches = input_.prefetches(side == Side::a ? tile.column : tile.row);
-    if (input_.batch_stride_bytes == 0) tile.batch = 0;
-    with_order<P, side>(params_, [&](auto k_major) {
-      const auto load = [&](int k, const Ring<P>& ring) {
-        const std::uint32_t shared = ptx::shared_address(ring.stage()) + (side == Side::a ? 0 : P::plan.shared.a_bytes);
-        for_each_box<k_major>(tile, k, [&](ptx::Box box, int offset) {
-          ptx::tma_load(shared + offset, map_, box, ring.full(), static_cast<std::uint16_t>(receivers_),
-                        input_.cache_policy);
-        });
-      };
-      const auto prefetch = [&](int k) {
-        if (prefetches) for_each_box<k_major>(tile, k, [&](ptx::Box box, int) { ptx::tma_prefetch(map_, box); });
-      };
-      body(load, prefetch);
+  [[nodiscard]] GEMM_DEVICE bool multicasts() const { return receivers_ != 0; }
+
+  template <bool multicast> GEMM_DEVICE void load(int k, const Ring<P>& ring) const {
+    const std::uint32_t shared = ptx::shared_address(ring.stage()) + (side == Side::a ? 0 : P::plan.shared.a_bytes);
+    ring.full().arrive_expecting(bytes_);
+    for_each_box(k, [&](ptx::Box box, int offset) {
+      ptx::tma_load<multicast>(shared + offset, *map_, box, ring.full(), static_cast<std::uint16_t>(receivers_),
+                               loads_.cache_policy);
     });
   }
 
-private:
-  const Params& params_;
-  const Input& input_;
-  const TensorMap& map_;
-  int first_line_;
-  int receivers_;
-
-  // From a row or column of the tile to the operand's. A gated tile's second half holds the up columns.
-  [[nodiscard]] GEMM_DEVICE int outer(Position tile, int local) const {
-    if constexpr (side == Side::a) return tile.row + local;
-    else
-      return tile.column + local +
-             (local < params_.tile_columns ? 0 : params_.epilogue.up_offset - params_.tile_columns);
+  GEMM_DEVICE void prefetch(int k) const {
+    for_each_box(k, [&](ptx::Box box, int) { ptx::tma_prefetch(*map_, box); });
   }
 
-  template <bool k_major, class Body> GEMM_DEVICE void for_each_box(Position tile, int k, Body&& body) const {
-    constexpr TileLayout layout = tile_layout(P::plan, side, k_major);
-    const auto send = [&](int line) {
-#pragma unroll(layout.atoms() <= 4 ? 4 : 1)
-      for (int atom = 0; atom < layout.atoms(); ++atom) {
-        const int along = atom * layout.row_elements();
-        body(k_major ? ptx::Box{k + along, outer(tile, line), tile.batch}
-                     : ptx::Box{outer(tile, along), k + line, tile.batch},
-             atom * layout.atom_bytes() + line * layout.row_bytes);
+private:
+  const Loads& loads_;
+  const TensorMap* map_;
+  int line_;  // the share's first, in the tile
+  int boxes_; // along M or N, that hold something
+  int bytes_; // of all shares
+  int batch_;
+  int receivers_;
+  int first_;  // the operand's row or column where the share starts
+  int second_; // and where the tile's second half does
+
+  template <class Body> GEMM_DEVICE void for_each_box(int k, Body&& body) const {
+    constexpr TileLayout shape = layout;
+    const auto send = [&](int line, int outer) {
+#pragma unroll(shape.atoms() <= 4 ? 4 : 1)
+      for (int atom = 0; atom < shape.atoms(); ++atom) {
+        const int along = atom * shape.row_elements();
+        if (k_major || atom < boxes_)
+          body(k_major ? ptx::Box{k + along, outer, batch_}
+                       : ptx::Box{may_gate && along >= half ? second_ + along - half : outer + along, k + line, batch_},
+               atom * shape.atom_bytes() + line * shape.row_bytes);
       }
     };
-    send(first_line_);
-    if (side == Side::b && k_major && can_gate(P::plan) && input_.boxes == 2) send(input_.box_lines);
+    if (!k_major || boxes_ > 0) send(line_, first_);
+    if (may_gate && k_major && boxes_ == 2) send(half, second_);
   }
 };
 
-// Calls `body(tile, work, step)` for each of the block's tiles, until it returns false.
+// Calls `body(tile, work, step)` for each of the block's tiles.
 template <class P, class Body>
 GEMM_DEVICE void for_each_tile(const Params& params, const BlockPlace& place, Body&& body) {
 #pragma unroll 1
   for (int step = 0; const Work work = params.work.at(place.worker, step); ++step)
-    if (!body(place.origin(params, P::plan.tile.m, work.tile), work, step)) return;
+    body(place.origin(params, P::plan.tile.m, work.tile), work, step);
   ptx::let_next_kernel_start();
 }
 
@@ -95,44 +100,54 @@ template <class P, class Fill> GEMM_DEVICE void fill_ring(Ring<P>& ring, const W
   }
 }
 
-template <class P, Side side> GEMM_DEVICE void produce_by_tma(const Params& params, bool only_prefetches) {
-  constexpr int tile_k = P::plan.tile.k;
+template <class P, Side side> GEMM_DEVICE void produce_by_tma(const Params& params) {
   const BlockPlace place(params);
-  const TmaShare<P, side> share(params, place);
   Ring<P> ring;
-  for_each_tile<P>(params, place, [&](Position tile, const Work& work, int step) {
-    share.for_tile(tile, [&](auto load, auto prefetch) {
-      // L2 is coherent, so it can be warmed while the previous kernel may still write the operands.
-      if (only_prefetches) {
-#pragma unroll 1
-        for (int k_tile = work.k_begin; k_tile < min(work.k_end, work.k_begin + P::plan.stages); ++k_tile)
-          prefetch(k_tile * tile_k);
-        return;
+  with_order<P, side>(params, [&](auto k_major) {
+    for_each_tile<P>(params, place, [&](Position tile, const Work& work, int step) {
+      const TmaShare<P, side, k_major> share(params, place, tile);
+      if (step == 0) {
+        if ((tile.row | tile.column) >= 0) Ring<P>::wait_for_init(params); // always, but not before they are known
+        ptx::wait_for_previous_kernel();
       }
-      if (step == 0) ptx::wait_for_previous_kernel(tile.row | tile.column);
-      fill_ring(ring, work, [&](int k_tile) {
-        if (side == Side::a) ring.full().arrive_expecting(params.stage_bytes);
-        load(k_tile * tile_k, ring);
+      dispatch<2>(share.multicasts(), [&](auto multicast) {
+        fill_ring(ring, work, [&](int k_tile) { share.template load<multicast>(k_tile * P::plan.tile.k, ring); });
       });
     });
-    return !only_prefetches;
+  });
+}
+
+// L2 is coherent, so the first stages can be fetched into it while the previous kernel may still write the operands.
+template <class P, Side side> GEMM_DEVICE void prefetch_by_tma(const Params& params) {
+  const BlockPlace place(params);
+  const Work work = params.work.at(place.worker, 0);
+  const Position tile = place.origin(params, P::plan.tile.m, work.tile);
+  if (!(side == Side::a ? params.a_loads.prefetches(tile.column) : params.b_loads.prefetches(tile.row))) return;
+  with_order<P, side>(params, [&](auto k_major) {
+    const TmaShare<P, side, k_major> share(params, place, tile);
+#pragma unroll 1
+    for (int k_tile = work.k_begin; k_tile < min(work.k_end, work.k_begin + P::plan.stages); ++k_tile)
+      share.prefetch(k_tile * P::plan.tile.k);
   });
 }
 
 template <class P> GEMM_DEVICE void produce_by_cp_async(const Params& params) {
   Ring<P> ring;
+  Ring<P>::wait_for_init(params);
   ptx::wait_for_previous_kernel();
   for_each_tile<P>(params, BlockPlace(params), [&](Position at, const Work& work, int) {
-    fill_ring(ring, work, [&](int k_tile) {
-      const int k = k_tile * P::plan.tile.k;
-      with_order<P, Side::a>(
-          params, [&](auto k_major) { TileCopy<P, Side::a, k_major, 128>(params, at, k).start(ring.stage()); });
-      with_order<P, Side::b>(params, [&](auto k_major) {
-        TileCopy<P, Side::b, k_major, 128>(params, at, k).start(ring.stage() + P::plan.shared.a_bytes);
+    const int k = work.k_begin * P::plan.tile.k;
+    with_order<P, Side::a>(params, [&](auto a_k_major) {
+      with_order<P, Side::b>(params, [&](auto b_k_major) {
+        TileCopy<P, Side::a, a_k_major, 128> a(params, at, k);
+        TileCopy<P, Side::b, b_k_major, 128> b(params, at, k);
+        fill_ring(ring, work, [&](int) {
+          a.start(ring.stage());
+          b.start(ring.stage() + P::plan.shared.a_bytes);
+          ring.full().arrive_after_cp_async();
+        });
       });
-      ring.full().arrive_after_cp_async();
     });
-    return true;
   });
   ptx::commit_cp_async();
   ptx::wait_for_cp_async<0>();

@@ -9,17 +9,20 @@ namespace gemm::detail {
 struct BlockPlace {
   int worker;
   int rank; // in the worker
+  int m;    // and along the worker's sides
+  int n;
   int first_cluster_rank;
 
   GEMM_DEVICE explicit BlockPlace(const Params& params)
       : worker(static_cast<int>(blockIdx.x) / params.worker_blocks),
-        rank(static_cast<int>(blockIdx.x) % params.worker_blocks), first_cluster_rank(ptx::cluster_rank() - rank) {}
+        rank(static_cast<int>(blockIdx.x) % params.worker_blocks), m(rank % params.cluster_m),
+        n(rank / params.cluster_m), first_cluster_rank(ptx::cluster_rank() - rank) {}
 
   // The first element of D in this block's part of a worker's tile.
   [[nodiscard]] GEMM_DEVICE Position origin(const Params& params, int tile_rows, int tile) const {
     const TileIndex index = params.order.locate(tile);
-    return {(index.m * params.cluster_m.value + rank % params.cluster_m) * tile_rows,
-            (index.n * params.cluster_n + rank / params.cluster_m) * params.tile_columns, index.batch};
+    return {(index.m * params.cluster_m.value + m) * tile_rows, (index.n * params.cluster_n + n) * params.tile_columns,
+            index.batch};
   }
 };
 
@@ -37,12 +40,22 @@ public:
   static GEMM_DEVICE void init(int worker_blocks) {
 #pragma unroll
     for (int stage = 0; stage < stages; ++stage) {
-      barrier(stage).init(P::plan.loader == Loader::tma ? 1 : 128);
+      barrier(stage).init(P::plan.loader == Loader::tma ? 2 : 128);
       barrier(stages + stage).init(warps_on_tile * worker_blocks);
     }
     if (pingpong) turn(0).init(4);
     if (pingpong) turn(1).init(4);
     ptx::fence_barrier_init();
+  }
+
+  // Until the barriers exist in every block of the worker. All warps call this, or `skip_init` if they use none.
+  static GEMM_DEVICE void wait_for_init(const Params& params) {
+    if (params.worker_blocks.value > 1) ptx::sync_cluster_relaxed();
+    else ptx::sync_threads(0, P::plan.threads);
+  }
+  static GEMM_DEVICE void skip_init(const Params& params) {
+    if (params.worker_blocks.value > 1) ptx::arrive_in_cluster();
+    else ptx::arrive_at(0, P::plan.threads);
   }
 
   // Pingpong consumers take turns at the ring, so that neither waits on a stage more than one lap early.
@@ -51,6 +64,7 @@ public:
   [[nodiscard]] GEMM_DEVICE char* stage() const { return shared_memory() + stage_ * stage_bytes; }
   [[nodiscard]] GEMM_DEVICE ptx::Mbarrier full() const { return barrier(stage_); }
   [[nodiscard]] GEMM_DEVICE ptx::Mbarrier empty() const { return barrier(stages + stage_); }
+  [[nodiscard]] GEMM_DEVICE bool is_full() const { return full().has_ended(lap_); }
   GEMM_DEVICE void wait_until_full() const { full().wait(lap_); }
   GEMM_DEVICE void wait_until_empty() const { empty().wait(lap_ ^ 1); }
 

@@ -20,10 +20,11 @@ GEMM_DEVICE void tma_prefetch(const TensorMap& map, Box box) {
                "r"(box.line), "r"(box.batch));
 }
 
-// `receivers` is a mask of cluster ranks, each of which gets the data and the signal; 0 is this block alone.
+// A multicast goes to `receivers`, a mask of cluster ranks, each of which gets the data and the signal.
+template <bool multicast>
 GEMM_DEVICE void tma_load(std::uint32_t shared, const TensorMap& map, Box box, Mbarrier full, std::uint16_t receivers,
                           std::uint64_t cache_policy) {
-  if (receivers == 0)
+  if constexpr (!multicast)
     asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
                  " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(shared),
                  "l"(&map), "r"(box.along_line), "r"(box.line), "r"(box.batch), "r"(full.address), "l"(cache_policy)

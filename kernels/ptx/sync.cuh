@@ -40,6 +40,10 @@ GEMM_DEVICE void sync_threads(int barrier, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
+GEMM_DEVICE void arrive_at(int barrier, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
 // Over the cluster's threads that have not exited. The first form publishes earlier stores to this block's shared
 // memory; the default release would wait for global memory too.
 GEMM_DEVICE void sync_cluster() {
@@ -50,6 +54,8 @@ GEMM_DEVICE void sync_cluster() {
 GEMM_DEVICE void sync_cluster_relaxed() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
+
+GEMM_DEVICE void arrive_in_cluster() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 
 GEMM_DEVICE int cluster_rank() {
   int rank = 0;
@@ -80,6 +86,14 @@ struct Mbarrier {
             address),
         "r"(parity)
         : "memory");
+  }
+  [[nodiscard]] GEMM_DEVICE bool has_ended(int parity) const {
+    std::uint32_t ended = 0;
+    asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; }"
+                 : "=r"(ended)
+                 : "r"(address), "r"(parity)
+                 : "memory");
+    return ended != 0;
   }
   GEMM_DEVICE void arrive() const {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");

@@ -1,4 +1,4 @@
-// wgmma: a warpgroup multiplies 64 rows by 32 bytes of K, straight from shared memory and asynchronously.
+// wgmma: a warpgroup multiplies 64 rows by 32 bytes of K, asynchronously, with B in shared memory.
 #pragma once
 
 #include "instruction.cuh"
@@ -19,7 +19,8 @@ template <Type accumulator, Variant variant> struct WgmmaFlags {
   }
 };
 
-// An asm statement must spell out each register, so there is an overload for every count from 4 to 128.
+// A is a descriptor, or four registers. An asm statement must spell out each register, so there are overloads for every
+// count of sums from 4 to 128.
 // GEMM_WGMMA_FROM takes operand numbers four at a time: those it has passed are the sums, and the next are the rest.
 // clang-format off
 #define GEMM_EMPTY()
@@ -29,15 +30,22 @@ template <Type accumulator, Variant variant> struct WgmmaFlags {
 #define GEMM_RESCAN_13(...) GEMM_RESCAN_4(GEMM_RESCAN_4(GEMM_RESCAN_4(__VA_ARGS__)))
 #define GEMM_RESCAN_31(...) GEMM_RESCAN_4(GEMM_RESCAN_13(GEMM_RESCAN_13(__VA_ARGS__)))
 #define GEMM_WGMMA_AGAIN() GEMM_WGMMA_FROM
-#define GEMM_WGMMA_FROM(Word, kind, list, sums, i, j, k, l, m, ...)                                                    \
+#define GEMM_WGMMA_FROM(Word, kind, list, sums, i, j, k, l, m, n, o, p, ...)                                           \
   template <class Name, class Flags>                                                                                   \
   GEMM_DEVICE void wgmma(Word (&d)[i], std::uint64_t a, std::uint64_t b, int accumulate) {                             \
     asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #k ", 0; wgmma.mma_async.sync.aligned.%" #l                        \
                  " {" list "}, %" #i ", %" #j ", p%" #m "; }" : GEMM_UNWRAP sums : "l"(a), "l"(b), "r"(accumulate),    \
                  GEMM_TEXT(Spelled<Name>::value), GEMM_TEXT(Spelled<Flags>::value));                                   \
   }                                                                                                                    \
+  template <class Name, class Flags>                                                                                   \
+  GEMM_DEVICE void wgmma(Word (&d)[i], const std::uint32_t (&a)[4], std::uint64_t b, int accumulate) {                 \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #n ", 0; wgmma.mma_async.sync.aligned.%" #o " {" list "}, {%" #i   \
+                 ", %" #j ", %" #k ", %" #l "}, %" #m ", p%" #p "; }" : GEMM_UNWRAP sums : "r"(a[0]), "r"(a[1]),       \
+                 "r"(a[2]), "r"(a[3]), "l"(b), "r"(accumulate), GEMM_TEXT(Spelled<Name>::value),                       \
+                 GEMM_TEXT(Spelled<Flags>::value));                                                                    \
+  }                                                                                                                    \
   __VA_OPT__(GEMM_WGMMA_AGAIN GEMM_EMPTY()()(Word, kind, list ", %" #i ", %" #j ", %" #k ", %" #l,                     \
-             (GEMM_UNWRAP sums, kind(d[i]), kind(d[j]), kind(d[k]), kind(d[l])), m, __VA_ARGS__))
+             (GEMM_UNWRAP sums, kind(d[i]), kind(d[j]), kind(d[k]), kind(d[l])), m, n, o, p, __VA_ARGS__))
 #define GEMM_WGMMA(Word, kind)                                                                                         \
   GEMM_RESCAN_31(GEMM_WGMMA_FROM(Word, kind, "%0, %1, %2, %3", (kind(d[0]), kind(d[1]), kind(d[2]), kind(d[3])),       \
   4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, \
@@ -45,7 +53,7 @@ template <Type accumulator, Variant variant> struct WgmmaFlags {
   48, 49, 50, 51, 52, 53, 54, 55, 56, 57, 58, 59, 60, 61, 62, 63, 64, 65, 66, 67, 68, 69, \
   70, 71, 72, 73, 74, 75, 76, 77, 78, 79, 80, 81, 82, 83, 84, 85, 86, 87, 88, 89, 90, 91, \
   92, 93, 94, 95, 96, 97, 98, 99, 100, 101, 102, 103, 104, 105, 106, 107, 108, 109, 110, 111, 112, 113, \
-  114, 115, 116, 117, 118, 119, 120, 121, 122, 123, 124, 125, 126, 127, 128, 129, 130, 131, 132))
+  114, 115, 116, 117, 118, 119, 120, 121, 122, 123, 124, 125, 126, 127, 128, 129, 130, 131, 132, 133, 134, 135))
 // Sums must keep their type: after a cast, ptxas copies all of them out of wgmma's registers before it adds to one.
 GEMM_WGMMA(float, "+f")
 GEMM_WGMMA(std::int32_t, "+r")

@@ -17,6 +17,7 @@ struct BuiltInList {
     else add_ampere_or_turing();
     add(Type::f32, Math::simt, {128, 256, 8});
     add(Type::f32, Math::simt, {64, 64, 32});
+    add(Type::f32, Math::simt, {128, 16, 32});
     add(Type::c32, Math::simt, {128, 128, 8});
     add(Type::b1, Math::mma, {128, 128, 512}).warp_tile = {64, 32};
     add(Type::f64, Math::automatic, arch == Arch::sm90 ? Tile{128, 128, 16} : Tile{64, 64});
@@ -45,20 +46,26 @@ private:
       config.schedule = Schedule::pingpong;
       return config;
     };
-    for (const int n : {256, 208, 176, 144}) cooperative(Type::f16, {128, n});
-    for (const int n : {160, 112}) cooperative(Type::f16, {128, n}).b.order = Order::row_major; // has room for either
-    for (const int n : {192, 160, 144}) cooperative(Type::f16, {256, n});
-    for (const int n : {192, 128}) pingpong(Type::f16, {128, n});
-    for (const int n : {160, 128, 96}) pingpong(Type::f16, {64, n});
+    for (const int n : {256, 224, 208, 192, 144, 128, 96}) cooperative(Type::f16, {128, n});
+    cooperative(Type::f16, {128, 160}).b.order = Order::row_major; // has room for either
+    for (const int n : {192, 160, 112}) cooperative(Type::f16, {256, n});
+    for (const int n : {192, 160, 128, 64}) pingpong(Type::f16, {128, n});
+    for (const int n : {192, 160, 128, 96}) pingpong(Type::f16, {64, n});
     pingpong(Type::f16, {64, 64, 128}, 5); // longer lines are read from memory faster
     pingpong(Type::f16, {64, 32, 128}, 4); // half of an SM's shared memory: the next kernel's blocks fit beside it
+    for (const int n : {200, 136, 112, 104}) cooperative(Type::f16, {128, n});
+    for (const int n : {136, 104, 88}) cooperative(Type::f16, {256, n});
+    for (const int n : {88, 80}) pingpong(Type::f16, {256, n});
+    for (const int n : {112, 104, 80}) pingpong(Type::f16, {192, n});
+    pingpong(Type::f16, {64, 200});
     Config& copying = cooperative(Type::f16, {128, 256});
     copying.a.alignment = copying.b.alignment = 4;
     add(Type::f16, Math::mma, {128, 256, 64});
 
     for (const Type input : {Type::s8, Type::e4m3, Type::tf32}) {
       cooperative(input, {128, 256}).fast_accumulation = is_fp8(input);
-      pingpong(input, {128, is_fp8(input) ? 192 : 128}).fast_accumulation = is_fp8(input);
+      if (input == Type::tf32) cooperative(input, {128, 128});
+      else pingpong(input, {128, is_fp8(input) ? 192 : 128}).fast_accumulation = is_fp8(input);
       pingpong(input, {64, 64}, 6);
     }
     pingpong(Type::s8, {64, 16, 256}, 4);

@@ -35,7 +35,8 @@ struct Choice {
   Reduction reduction = Reduction::automatic; // automatic if there is none
   bool repacks_a = false; // into the workspace, for an alignment, order or type that the kernel needs
   bool repacks_b = false;
-  int panels = 1; // launches, each on a part of D, that keep the repacked operands small
+  bool transposes = false; // the kernel's A is column-major tf32, which a built-in can read and `config` cannot say
+  int panels = 1;          // launches, each on a part of D, that keep the repacked operands small
   std::size_t workspace_bytes = 0;
   double estimated_us = 0;
   std::string why{};

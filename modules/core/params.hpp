@@ -23,6 +23,12 @@ constexpr Variant variant_of(const Config& config, Popcount popcount) {
           popcount == Popcount::of_xor};
 }
 
+// wgmma cannot read an MN-major tf32 operand, but takes A from registers, which threads can load in any order.
+// There is room for those of one instruction at a time.
+constexpr bool transposes_a_in_registers(const Plan& plan) {
+  return plan.math == Math::wgmma && plan.a.type == Type::tf32 && plan.warp_tile.m == 16;
+}
+
 struct Variants {
   Variant list[8] = {};
   int count = 0;
@@ -40,9 +46,11 @@ struct Variants {
       for (const Type a : {input, partner})
         for (const Type b : {input, partner}) add({a, b});
     } else {
+      if (transposes_a_in_registers(plan)) add({input, input, false, true});
       const int orders = reads_either_order(plan.math, input) ? 4 : 1;
       for (const Type type : {input, Type::bf16}) {
-        for (int order = 0; order < orders; ++order) add({type, type, order / 2 == 0, order % 2 == 0});
+        for (int order = 0; order < orders; ++order)
+          if (order % 2 == 0 || plan.tile.n % 16 == 0) add({type, type, order / 2 == 0, order % 2 == 0});
         if (input != Type::f16 || !has_instruction(plan.arch, plan.math, Type::bf16)) break;
       }
     }
@@ -52,6 +60,12 @@ struct Variants {
     for (int index = 0; index < count; ++index)
       if (list[index] == wanted) return index;
     return -1;
+  }
+
+  [[nodiscard]] constexpr bool reads(Side side, bool k_major) const {
+    for (int index = 0; index < count; ++index)
+      if ((side == Side::a ? list[index].a_k_major : list[index].b_k_major) == k_major) return true;
+    return false;
   }
 
 private:
@@ -67,6 +81,12 @@ struct alignas(128) TensorMap {
   std::uint64_t opaque[16] = {};
 };
 
+// TMA fills lines past an edge more slowly than it loads real ones, so the box that meets the edge has its own height.
+struct InputMaps {
+  TensorMap inner;
+  TensorMap edge;
+};
+
 struct Input {
   const char* data = nullptr;
   Index pitch_bytes = 0;
@@ -74,11 +94,23 @@ struct Input {
   int extent = 0; // M or N
   bool k_major = true;
   bool conjugate = false;
-  int box_lines = 0; // TMA: a block sends its share of a tile's lines in boxes of this many
+};
+
+// How TMA loads an operand.
+struct Loads {
+  std::uint64_t cache_policy = 0;
+  // This many of a tile's rows or columns are loaded, and none from `extent` on. The rest of the stage stays as it
+  // was, and feeds only results that are never stored.
+  int tile_extent = 0;
+  int extent = 0;
+  int box_lines = 0; // a block sends its share of a tile's lines in boxes of this many
   int boxes = 1;
-  std::uint64_t cache_policy = 0; // TMA: how L2 treats it
-  int receivers = 0;              // TMA: the multicast mask, as the first block that needs a tile sees it
-  int prefetching_extent = 0;     // TMA: a tile is prefetched by the blocks that start within this of D's edge
+  int gap = 0;                // the columns of B between a tile's halves, when they hold gate and up columns
+  int receivers = 0;          // the multicast mask, as the first block that needs a tile sees it
+  int prefetching_extent = 0; // a tile is prefetched by the blocks that start within this of D's edge
+  bool k_major = true;
+  bool batched = false;
+  bool has_edge = false; // the edge map is in use
 
   [[nodiscard]] constexpr bool prefetches(int other_coordinate) const { return other_coordinate < prefetching_extent; }
 };
@@ -95,6 +127,8 @@ struct Output {
   bool row_major = true;
   bool by_tma = false;
   bool in_place = false; // see Shape::finishes_in_place
+  bool regular = false;  // and TMA can store every piece of such results
+  bool plain = false;    // a whole tile's sums are its results, but for the epilogue's factor
 
   [[nodiscard]] constexpr Position nearest(Position at) const {
     return {min(at.row, rows - 1), min(at.column, columns - 1), at.batch};
@@ -125,21 +159,25 @@ struct Partials {
 };
 
 struct Params {
-  TensorMap a_map;
-  TensorMap b_map;
+  InputMaps a_maps;
+  InputMaps b_maps;
   TensorMap d_map;
-  Input a;
-  Input b;
-  Output d;
-  int k = 0;
-  int variant = 0;
+  // The first load waits for these, and each 64 bytes of them miss the constant cache, so they lie together.
+  Loads a_loads;
+  Loads b_loads;
   Divisor cluster_m;     // blocks along M that share B
   int cluster_n = 1;     // and along N that share A
   Divisor worker_blocks; // their product
-  int tile_columns = 0;  // of D: half of the tile's when it holds gate and up columns
-  int stage_bytes = 0;   // that TMA delivers
+  int tile_columns = 0;  // of D: fewer than the tile's when it is narrowed, or holds gate and up columns
   TileOrder order;
   WorkList work;
+  bool next_starts_at_once = false; // the next kernel's blocks may take SMs from the start, not only near the end
+  int variant = 0;
+
+  Output d;
+  Input a;
+  Input b;
+  int k = 0;
   Partials partials;
   BuiltInEpilogue epilogue;
 };

@@ -60,11 +60,9 @@ constexpr TileLayout tile_layout(const Plan& plan, Side side, bool k_major) {
           swizzled};
 }
 
-// TMA fills lines past an edge more slowly than it loads real ones. So if all of M or N fits one tile, the rest of the
-// tile is left as it was: it feeds only results that are never stored. Senders' shares are whole swizzle groups.
-constexpr int loaded_lines(const TileLayout& layout, Index extent, int senders) {
-  if (!layout.k_major) return layout.lines;
-  return static_cast<int>(min(layout.lines, senders == 1 ? extent : round_up(extent, 8 * senders)));
+// The rows of A or columns of B that TMA loads for the first `extent` of a tile's: whole lines, or whole atoms.
+constexpr int loaded_extent(const TileLayout& layout, Index extent) {
+  return static_cast<int>(layout.k_major ? extent : round_up(extent, layout.row_elements()));
 }
 
 // A piece is the 16 rows of results that a warp stages at a time, in D's type and order: one TMA box.
@@ -79,15 +77,19 @@ struct PieceLayout {
   }
 };
 
-// Pieces fill a staging buffer. Those of results that were finished in place do so in any type.
-constexpr int queued_piece_columns(int element_bytes) { return staging_buffer_bytes / (16 * element_bytes); }
+// Pieces fill a staging buffer. Those of results that were finished in place do so in any type, unless they would be
+// wider than the tile.
+constexpr int queued_piece_columns(const Plan& plan, int element_bytes) {
+  return min(staging_buffer_bytes / (16 * element_bytes),
+             static_cast<int>(std::bit_floor(static_cast<unsigned>(max(plan.tile.n, 16)))));
+}
 constexpr int piece_columns(const Plan& plan) { return 32 / words(plan.accumulator); }
 
 // Whether such results wait in registers for the next mainloop. Pingpong has no need to: its other warpgroup keeps
 // the tensor cores busy.
 constexpr bool results_can_wait(const Plan& plan) {
   return plan.schedule == Schedule::cooperative && plan.blocks_per_sm == 1 && plan.accumulator != Type::f16 &&
-         plan.accumulator_registers + plan.tile.m * plan.tile.n / 512 + 48 <= plan.registers;
+         !promotes(plan) && plan.accumulator_registers + plan.tile.m * plan.tile.n / 512 + 48 <= plan.registers;
 }
 
 // The columns of a piece that the epilogue evaluates at a time, in the registers that the accumulators leave.

@@ -18,6 +18,8 @@ struct Shape {
   bool b_k_major = true;
   bool a_batched = false; // not one matrix for all batches
   bool b_batched = false;
+  bool a_splits_lines = false; // its pitch is no multiple of L2's 128 bytes
+  bool b_splits_lines = false;
   bool d_row_major = true;
   bool d_aligned = true;
   bool swapped = false; // the transpose of the caller's product
@@ -35,6 +37,7 @@ struct Shape {
     std::swap(shape.m, shape.n);
     std::swap(shape.a_k_major, shape.b_k_major);
     std::swap(shape.a_batched, shape.b_batched);
+    std::swap(shape.a_splits_lines, shape.b_splits_lines);
     shape.d_row_major = !d_row_major;
     shape.swapped = !swapped;
     return shape;
@@ -51,6 +54,7 @@ struct Strategy {
   Cluster cluster{1, 1};
   int slices = 1;
   Reduction reduction = Reduction::automatic; // none
+  int tile_columns = 0;                       // if fewer than the kernel's tile has
   constexpr bool operator==(const Strategy&) const = default;
 };
 
@@ -98,9 +102,9 @@ struct Tiling {
     blocks_in_cluster = worker_blocks * (in_cluster ? strategy.slices : 1);
     gates =
         is_gated(shape.activation) && strategy.reduction != Reduction::parallel && loads_halves(plan, strategy, shape);
-    tile_columns = plan.tile.n / (gates ? 2 : 1);
+    tile_columns = strategy.tile_columns > 0 ? strategy.tile_columns : plan.tile.n / (gates ? 2 : 1);
     rows = static_cast<int>(ceil_div(shape.m, plan.tile.m * strategy.cluster.m));
-    columns = static_cast<int>(ceil_div(shape.n, plan.tile.n * strategy.cluster.n));
+    columns = static_cast<int>(ceil_div(shape.n, tile_columns * (gates ? 2 : 1) * strategy.cluster.n));
     const Index tiles = Index{rows} * columns * shape.batches;
 
     const Index streamed = strategy.reduction == Reduction::stream_k ? min(tiles, 16 * gpu.sms) * k_tiles : 0;
@@ -138,13 +142,53 @@ private:
   }
 };
 
-// The rows of a band of the tile order: as many as make the tiles in flight a square.
-constexpr int band_rows(const Plan& plan, const Strategy& strategy, const Tiling& tiling) {
-  const int area = min(tiling.work.workers / tiling.work.slices, tiling.resident_workers) * plan.tile.n *
-                   strategy.cluster.n / (plan.tile.m * strategy.cluster.m);
+// Consecutive blocks run on the 16 or so SMs of one GPC, whose requests for the same line can reach L2 as one.
+// So the tile order goes the way in which those workers load the fewest different lines.
+struct Neighbours {
+  bool along_n = true;
+  double sharing_a = 1; // workers that load the same tile of A
+  double sharing_b = 1;
+
+  constexpr Neighbours(const Plan& plan, Cluster cluster, const Tiling& tiling) {
+    constexpr double gpc_sms = 16;
+    const double workers = min(gpc_sms / cluster_blocks(cluster), 1.0 * tiling.rows * tiling.columns);
+    const double in_row = min(tiling.columns, workers);
+    const double in_column = min(tiling.rows, workers);
+    const auto lines = [&](double rows, double columns) {
+      return rows * plan.tile.m * cluster.m + columns * plan.tile.n * cluster.n;
+    };
+    along_n = lines(workers / in_row, in_row) <= lines(in_column, workers / in_column);
+    sharing_a = along_n ? in_row : workers / in_column;
+    sharing_b = workers / sharing_a;
+  }
+};
+
+// Its bands are as wide as makes the tiles in flight a square.
+constexpr TileOrder tile_order(const Plan& plan, Cluster cluster, const Tiling& tiling) {
+  const bool along_n = Neighbours(plan, cluster, tiling).along_n;
+  const int count = along_n ? tiling.columns : tiling.rows;
+  const int height = plan.tile.m * cluster.m;
+  const int width = plan.tile.n * cluster.n;
+  const int in_flight = min(tiling.work.workers / tiling.work.slices, tiling.resident_workers);
   int side = 1;
-  while (side * side < area) ++side;
-  return ceil_div(tiling.rows, max((tiling.rows + side / 2) / side, 1));
+  while (side * side < (along_n ? in_flight * height / width : in_flight * width / height)) ++side;
+  TileOrder order(count, along_n ? tiling.rows : tiling.columns, ceil_div(count, max((count + side / 2) / side, 1)));
+  order.transposed = along_n;
+  return order;
+}
+
+// A product with few rows runs at the speed of memory only if nearly every SM is loading. So its tiles leave out as
+// many columns as they can without needing another round.
+constexpr Strategy narrowed(const Plan& plan, Strategy strategy, const Shape& shape, const Gpu& gpu) {
+  const bool in_cluster = strategy.reduction == Reduction::cluster;
+  if (plan.loader != Loader::tma || plan.tile.m > 64 || shape.m > 64 || !shape.b_k_major || shape.batches > 1 ||
+      is_gated(shape.activation) || cluster_blocks(strategy.cluster) > 1 || strategy.slices > max_cluster_blocks ||
+      (strategy.reduction != Reduction::automatic && !in_cluster))
+    return strategy;
+  const int workers = max(usable_sms(gpu, strategy.slices, shape.max_sms) / strategy.slices, 1);
+  const Index columns = round_up(ceil_div(shape.n, round_up(ceil_div(shape.n, plan.tile.n), workers)), 8);
+  if (columns < plan.tile.n && 2 * columns >= plan.tile.n) strategy.tile_columns = static_cast<int>(columns);
+  return strategy;
 }
 
 } // namespace gemm::detail

@@ -14,6 +14,7 @@ struct TileIndex {
 
 // Goes down a band of tile rows, then on to the next column, so that the tiles in flight form a rectangle
 // whose operands stay in L2. Every other band runs backwards, and starts on the columns of B that are still there.
+// When transposed, rows and columns trade places.
 struct TileOrder {
   Divisor per_batch;
   Divisor per_band;
@@ -21,6 +22,7 @@ struct TileOrder {
   Divisor last_band_rows;
   int last_band = 0;
   int columns = 1;
+  bool transposed = false;
 
   constexpr TileOrder() = default;
   constexpr TileOrder(int tile_rows, int tile_columns, int rows_in_band)
@@ -34,7 +36,9 @@ struct TileOrder {
     const int in_band = in_batch % per_band;
     const Divisor rows = band == last_band ? last_band_rows : band_rows;
     const int column = in_band / rows;
-    return {band * band_rows.value + in_band % rows, band % 2 == 0 ? column : columns - 1 - column, tile / per_batch};
+    const int m = band * band_rows.value + in_band % rows;
+    const int n = band % 2 == 0 ? column : columns - 1 - column;
+    return {transposed ? n : m, transposed ? m : n, tile / per_batch};
   }
 };
 
@@ -63,13 +67,15 @@ struct EvenSplit {
 
 inline constexpr Index max_work_items = Index{1} << 30;
 
-// The work of every worker. A worker only ever waits for the one before it, which the GPU starts no later.
+// The work of every worker. A worker only ever waits for one before it, which the GPU starts no later.
 // So no block needs a later one to be resident, and a launch finishes even if other kernels hold most SMs.
 struct WorkList {
   Reduction reduction = Reduction::automatic; // automatic: none
   int workers = 1;
   int items = 0; // (tile, slice) pairs that are dealt out in turn
   Divisor slices;
+  bool tiles_first = false; // neighbours have the same slice of different tiles, and so read the same operands
+  Divisor run;              // the tiles if so, and otherwise the slices
   Divisor k_tiles;
   EvenSplit k_split;
   int dealt_rounds = 0; // stream-K: after these, the k-tiles of the other tiles are split among the workers
@@ -79,7 +85,7 @@ struct WorkList {
 
   // `resident` workers fit on the GPU at a time. There are no more slices than k-tiles.
   constexpr WorkList(int tiles, int k_tile_count, int slice_count, Reduction how, int resident)
-      : reduction(how), items(tiles * slice_count), slices(slice_count), k_tiles(k_tile_count),
+      : reduction(how), items(tiles * slice_count), slices(slice_count), run(slice_count), k_tiles(k_tile_count),
         k_split(k_tile_count, slice_count) {
     if (how == Reduction::stream_k) {
       // Only the ragged last round and the one before it are cut, so a tile has few pieces.
@@ -95,6 +101,8 @@ struct WorkList {
       const int together = how == Reduction::serial ? slice_count : 1;
       const int groups = items / together;
       workers = together * ceil_div(groups, ceil_div(groups, max(resident / together, 1)));
+      tiles_first = slice_count > 1 && (how == Reduction::parallel || workers == items);
+      if (tiles_first) run = Divisor(tiles);
     }
   }
 
@@ -107,12 +115,13 @@ struct WorkList {
   [[nodiscard]] constexpr Work at(int worker, int step) const {
     const int item = worker + step * workers;
     if (item >= items) return reduction == Reduction::stream_k ? streamed_at(worker, step - dealt_rounds) : Work{};
-    Work work{.tile = item / slices, .slice = item % slices};
+    Work work{.tile = tiles_first ? item % run : item / run, .slice = tiles_first ? item / run : item % run};
     work.k_begin = k_split.start(work.slice);
     work.k_end = k_split.start(work.slice + 1);
     if (reduction == Reduction::serial) {
-      if (work.slice > 0) work.load_slot = item - work.tile - 1;
-      if (work.slice < slices.value - 1) work.save_slot = item - work.tile;
+      const int slot = work.tile * (slices.value - 1) + work.slice;
+      if (work.slice > 0) work.load_slot = slot - 1;
+      if (work.slice < slices.value - 1) work.save_slot = slot;
     }
     return work;
   }

@@ -118,7 +118,9 @@ void require_can_run(const Choice& choice, const Problem& problem) {
   INFO(choice.kernel, ": ", choice.why);
   REQUIRE_OK(choice.status);
   REQUIRE_OK(check(choice.config));
-  const Plan planned = plan(choice.config);
+  Plan planned = plan(choice.config);
+  REQUIRE((!choice.transposes || planned.a.type == Type::tf32));
+  if (choice.transposes) planned.a.order = Order::column_major;
   REQUIRE(planned.arch <= problem.gpu.arch);
   REQUIRE(planned.shared.total_bytes <= problem.gpu.shared_bytes);
   REQUIRE((planned.a.type == Type::tf32) == problem.options.tf32);
@@ -258,6 +260,19 @@ TEST_CASE("few tiles and a deep K are split and a large square is not repacked")
   const Choice square = layer(8192, 8192, 8192).choice();
   CHECK((square.split_k == 1 && !square.repacks_a && !square.repacks_b));
   CHECK(plan(square.config).math == (build_arch == Arch::sm90 ? Math::wgmma : Math::mma));
+}
+
+TEST_CASE("on Hopper one tf32 operand of either order needs no copy" * doctest::skip(build_arch != Arch::sm90)) {
+  const auto choice = [](Order a, Order b) {
+    return choose({Type::f32, nullptr, 4096, 4096, a}, {Type::f32, nullptr, 4096, 4096, b},
+                  {Type::f32, nullptr, 4096, 4096}, {.tf32 = true}, Gpu{});
+  };
+  for (const Order order : {Order::row_major, Order::column_major}) {
+    const Choice alike = choice(order, order);
+    CHECK((alike.transposes && !alike.repacks_a && !alike.repacks_b));
+  }
+  const Choice neither = choice(Order::column_major, Order::row_major);
+  CHECK(neither.repacks_a != neither.repacks_b);
 }
 
 TEST_CASE("a kernel can be asked for by name") {

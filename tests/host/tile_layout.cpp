@@ -111,12 +111,10 @@ TEST_CASE("the elements of an accepted tile fill its part of the stage") {
   CHECK(checked > 100);
 }
 
-TEST_CASE("TMA loads only the lines of a K-major tile that the operand has") {
-  const TileLayout layout = layout_of_a(128, 64, true);
-  CHECK(loaded_lines(layout, 3, 1) == 3);
-  CHECK(loaded_lines(layout, 17, 2) == 32);
-  CHECK(loaded_lines(layout, 129, 1) == 128);
-  CHECK(loaded_lines(layout_of_a(128, 64, false), 3, 1) == 64);
+TEST_CASE("TMA loads only the lines or atoms of a tile that hold something") {
+  CHECK(loaded_extent(layout_of_a(128, 64, true), 3) == 3);
+  CHECK(loaded_extent(layout_of_a(128, 64, false), 3) == 64);
+  CHECK(loaded_extent(layout_of_a(128, 64, false), 65) == 128);
 }
 
 TEST_CASE("a piece of results fills its staging buffer") {

@@ -120,7 +120,9 @@ TEST_CASE("the tile order visits every tile once") {
     const auto [rows, columns, batches, band] =
         std::array{random.size(5), random.size(5), random.size(2), random.size(5)};
     INFO(rows, " x ", columns, " x ", batches, " in bands of ", band);
-    const TileOrder order(rows, columns, band);
+    const bool transposed = draw % 2 == 1;
+    TileOrder order(transposed ? columns : rows, transposed ? rows : columns, band);
+    order.transposed = transposed;
     std::vector<bool> seen(rows * columns * batches);
     for (int tile = 0; tile < std::ssize(seen); ++tile) {
       const auto [m, n, batch] = order.locate(tile);
@@ -152,6 +154,13 @@ TEST_CASE("every k-tile of every tile is summed once and a worker waits only for
       INFO(launch.describe());
       Simulation(launch).run();
     }
+}
+
+TEST_CASE("neighbours share a slice of K, unless they must sum a tile together") {
+  CHECK(WorkList(16, 64, 8, Reduction::parallel, 132).at(1, 0).slice == 0);
+  CHECK(WorkList(16, 64, 8, Reduction::serial, 132).at(1, 0).slice == 0);
+  CHECK(WorkList(99, 64, 8, Reduction::serial, 132).at(1, 0).slice == 1); // in several rounds
+  CHECK(WorkList(16, 64, 8, Reduction::cluster, 132).at(1, 0).slice == 1);
 }
 
 TEST_CASE("persistent workers fit on the GPU and get equal shares") {

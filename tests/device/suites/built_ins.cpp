@@ -21,7 +21,7 @@ public:
     const Config& config = choice.config;
     const int types = number(test.a.type) * 16 + number(test.b.type);
     const int orders = number(test.a.order) * 2 + number(test.b.order);
-    const int kernel_orders = number(config.a.order) * 2 + number(config.b.order);
+    const int kernel_orders = number(choice.transposes) * 4 + number(config.a.order) * 2 + number(config.b.order);
     const int output = number(test.d.type);
     const int output_order = number(config.d.order);
     const int cluster = config.cluster.m * 16 + config.cluster.n;
@@ -29,6 +29,7 @@ public:
     const int swapped = number(choice.swapped);
     const int crowded = number(test.options.max_sms != 0);
     const int plain = number(test.beta == c64(0));
+    const int whole_pieces = number(test.shape.m % 8 == 0 && test.shape.n % 8 == 0);
     const std::size_t before = met_.size();
     met_.insert({{0, types, kernel_orders, number(test.options.popcount)},
                  {1, orders, swapped, number(test.d.order)},
@@ -36,7 +37,8 @@ public:
                  {3, cluster, kernel_orders, crowded},
                  {4, cluster, reduction, crowded},
                  {5, reduction, swapped, plain},
-                 {6, output_order, crowded, bits(test.d.type) == 16 ? plain : -1}});
+                 {6, output_order, crowded, bits(test.d.type) == 16 ? plain : -1},
+                 {7, whole_pieces * output, output_order, whole_pieces * crowded}});
     return met_.size() > before;
   }
 
@@ -44,14 +46,16 @@ private:
   std::set<std::array<int, 4>> met_;
 };
 
-// Ragged problems of a few tiles, for the kernel as it is and with A and B swapped.
+// Ragged problems of a few tiles, for the kernel as it is and with A and B swapped. The last shape has enough tiles
+// for clusters of four, and lines that TMA can store whole.
 std::vector<Case> problems_for(const BuiltIn& kernel) {
   const Tile tile = plan(kernel.config).tile;
   const Index long_side = 2 * tile.m + 19;
   const Index short_side = tile.n + tile.n / 4 + 3;
   const Index k = 6 * tile.k + 5;
   std::vector<Case> problems;
-  for (const Shape shape : {Shape{long_side, short_side, k}, {short_side, long_side, k}})
+  for (const Shape shape :
+       {Shape{long_side, short_side, k}, {short_side, long_side, k}, {3 * tile.m + 8, 3 * tile.n + 24, 2 * tile.k + 5}})
     for (const Split split : splits(through_matmul(), 3))
       for (const bool crowded : {false, true}) {
         Case test = with(split, {.shape = shape, .options = {.kernel = kernel.name}});
@@ -102,6 +106,32 @@ TEST_SUITE("built-ins") {
       if (plan(kernel.config).shared.total_bytes > gpu().shared_bytes) skip(kernel.name + " needs more shared memory");
       else FAIL_CHECK(kernel.name, " is never a candidate");
     }
+    expect_right(cases);
+  }
+
+  TEST_CASE("tiles that are narrowed so that more SMs load") {
+    Cases cases;
+    for (const BuiltIn& kernel : built_in_kernels()) {
+      const Plan planned = plan(kernel.config);
+      if (planned.loader != Loader::tma || planned.tile.m > 64) continue;
+      const Format format{planned.a.type};
+      for (const Type output : format.outputs())
+        for (const Order order : both_orders)
+          for (const int slices : {1, 2}) {
+            const Case test =
+                format.into(output, {.shape = {19, 2 * planned.tile.n + 5, 3 * planned.tile.k + 5},
+                                     .d = {.order = order},
+                                     .beta = cases.size() % 3 == 0 ? 2 : 0,
+                                     .bias = {cases.size() % 4 < 2 ? Span::none : Span::columns, scalar_type(output)},
+                                     .options = {.split_k = slices, .max_sms = 4 * slices, .kernel = kernel.name}});
+            const Call call = outline(test);
+            for (const Choice& choice : candidates(call.a, call.b, call.d, call.options))
+              if (choice.why.find("so that more SMs load") != std::string::npos)
+                cases.push_back(on(through_matmul(choice), test));
+          }
+    }
+    if (build_arch != Arch::sm90) return skip("only Hopper kernels are narrowed");
+    REQUIRE(cases.size() > 50);
     expect_right(cases);
   }
 }
