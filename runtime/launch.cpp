@@ -92,7 +92,7 @@ Status set_up_tma_loads(const Context& context, const Launch& how, const Tiling&
 Status set_up_stores(const Context& context, const Launch& how, const Shape& shape, const AnyView& d, Params& params) {
   params.d.in_place = how.plan.math == Math::wgmma && !how.code.has_functor && shape.finishes_in_place();
   const bool tiles_aligned =
-      !params.d.row_major || how.plan.tile.n * bytes(d.type) % 16 == 0; // as a box's start must be
+      !params.d.row_major || params.tile_columns * bytes(d.type) % 16 == 0; // as a box's start must be
   params.d.by_tma = how.plan.store == Store::tma && shape.d_aligned && tiles_aligned;
   params.d.regular = params.d.by_tma && params.tile_columns == how.plan.tile.n && how.plan.tile.n >= 16 &&
                      d.line_length() * bytes(d.type) % 16 == 0;
@@ -106,10 +106,10 @@ Status set_up_stores(const Context& context, const Launch& how, const Shape& sha
 }
 
 // It pays when blocks only stream an operand from memory, and so end far apart; and when the reducing kernel and the
-// next product can both wait on idle SMs.
-bool lets_next_start_at_once(const Shape& shape, const Tiling& tiling, const Gpu& gpu) {
-  if (tiling.reduced_slices > 0) return 2 * tiling.blocks <= gpu.sms;
-  return min(shape.m, shape.n) <= 64 && shape.batches == 1 && tiling.work.slices.value == 1;
+// next product can wait only on idle SMs, of which there are enough.
+bool lets_next_start_at_once(const Plan& plan, const Shape& shape, const Tiling& tiling, const Gpu& gpu) {
+  if (tiling.reduced_slices > 0) return plan.blocks_per_sm == 1 && 2 * tiling.blocks <= gpu.sms;
+  return min(shape.m, shape.n) <= 64 && shape.batches == 1 && (tiling.work.slices.value == 1 || plan.blocks_per_sm > 1);
 }
 
 // The reducing kernel's tiles are D's blocks of 16 x 8.
@@ -223,7 +223,7 @@ Status launch(const Context& context, const Launch& how, const Problem& problem,
   params.tile_columns = tiling.tile_columns;
   params.order = tile_order(plan, how.strategy.cluster, tiling);
   params.work = tiling.work;
-  params.next_starts_at_once = shape.max_sms == 0 && lets_next_start_at_once(shape, tiling, context.gpu);
+  params.next_starts_at_once = shape.max_sms == 0 && lets_next_start_at_once(plan, shape, tiling, context.gpu);
   if (tiling.workspace_bytes > 0)
     params.partials = {scratch + tiling.slots_offset,
                        reinterpret_cast<std::uint64_t*>(scratch),

@@ -46,18 +46,14 @@ private:
       config.schedule = Schedule::pingpong;
       return config;
     };
-    for (const int n : {256, 224, 208, 192, 144, 128, 96}) cooperative(Type::f16, {128, n});
-    cooperative(Type::f16, {128, 160}).b.order = Order::row_major; // has room for either
-    for (const int n : {192, 160, 112}) cooperative(Type::f16, {256, n});
-    for (const int n : {192, 160, 128, 64}) pingpong(Type::f16, {128, n});
+    for (const int n : {256, 224, 208, 200, 192, 144, 128, 112}) cooperative(Type::f16, {128, n});
+    for (const int n : {192, 160}) cooperative(Type::f16, {256, n});
+    pingpong(Type::f16, {192, 112}).b.order = Order::row_major; // has room for either
+    pingpong(Type::f16, {128, 160}).b.order = Order::row_major;
+    for (const int n : {192, 128, 64}) pingpong(Type::f16, {128, n});
     for (const int n : {192, 160, 128, 96}) pingpong(Type::f16, {64, n});
     pingpong(Type::f16, {64, 64, 128}, 5); // longer lines are read from memory faster
     pingpong(Type::f16, {64, 32, 128}, 4); // half of an SM's shared memory: the next kernel's blocks fit beside it
-    for (const int n : {200, 136, 112, 104}) cooperative(Type::f16, {128, n});
-    for (const int n : {136, 104, 88}) cooperative(Type::f16, {256, n});
-    for (const int n : {88, 80}) pingpong(Type::f16, {256, n});
-    for (const int n : {112, 104, 80}) pingpong(Type::f16, {192, n});
-    pingpong(Type::f16, {64, 200});
     Config& copying = cooperative(Type::f16, {128, 256});
     copying.a.alignment = copying.b.alignment = 4;
     add(Type::f16, Math::mma, {128, 256, 64});
@@ -71,8 +67,7 @@ private:
     pingpong(Type::s8, {64, 16, 256}, 4);
     pingpong(Type::e4m3, {64, 16, 256}, 4);
     cooperative(Type::e4m3, {256, 128});
-    cooperative(Type::e4m3, {128, 192});
-    cooperative(Type::e4m3, {128, 128});
+    for (const int n : {192, 144, 128}) cooperative(Type::e4m3, {128, n});
   }
 
   // Within the 99 KiB of shared memory that sm86 and sm89 have.

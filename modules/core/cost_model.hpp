@@ -14,12 +14,14 @@ public:
 
   [[nodiscard]] constexpr double us() const {
     const double mainloop = k_tiles_ * k_tile_us();
-    const double stores = store_us();
+    const double stores = store_us() * (c_.lone_stores + 1.0 * blocks_ / gpu_.sms) / (c_.lone_stores + 1);
     const double arithmetic = arithmetic_us();
-    const double between = pingpong_                              ? overlapped(mainloop, arithmetic + stores)
-                           : in_place_ && results_can_wait(plan_) ? overlapped(mainloop, stores) + arithmetic
-                                                                  : mainloop + arithmetic + stores;
-    const double computing = max(rounds_ - 1, 0.0) * between + min(rounds_, 1.0) * mainloop;
+    const double between = pingpong_ ? overlapped(mainloop, arithmetic + stores)
+                           : in_place_ && shape_.d_aligned && results_can_wait(plan_)
+                               ? overlapped(mainloop, stores) + arithmetic
+                               : mainloop + arithmetic + stores;
+    const double computing = max(rounds_ - 1, 0.0) * (between + (shape_.d_row_major ? 0 : c_.transposed_tile)) +
+                             min(rounds_, 1.0) * mainloop;
     const double memory = memory_us();
     const double all_k_tiles = tiles_ * cluster_blocks(strategy_.cluster) * work_.k_tiles.value;
     const double throttling =
@@ -67,8 +69,10 @@ private:
   // That reach L2 for a line of a tile. Neighbours' requests merge only if they are at the same K, and no multicasts.
   [[nodiscard]] constexpr double requests(int senders, double sharing, bool splits_lines) const {
     const double in_step = streams_ ? work_.items / tiles_ : strategy_.slices == 1 || work_.tiles_first ? 1 : 0;
-    const double own = senders > 1 ? c_.multicast / senders : 1 - in_step * (1 - 1 / sharing) / (1 + c_.unmerged);
-    return own * (splits_lines ? c_.split_lines : 1);
+    const double own = senders > 1
+                           ? c_.multicast / senders
+                           : 1 - in_step * (1 - 1 / sharing) / (1 + c_.unmerged + c_.drift * rounds_ * k_tiles_);
+    return own * (splits_lines ? c_.split_lines : 1) * (tiling_.reduced_slices > 0 ? c_.slice_requests : 1);
   }
 
   // The larger of two times that overlap, and more when they are close, since the overlap is never perfect.
@@ -77,6 +81,12 @@ private:
     return max(a, b) * (1 + excess * ratio * ratio * ratio);
   }
   [[nodiscard]] constexpr double overlapped(double a, double b) const { return overlapped(a, b, c_.overlap); }
+
+  // Exact at powers of two, and straight between them.
+  static constexpr double rough_log2(int value) {
+    const int whole = static_cast<int>(std::bit_width(static_cast<unsigned>(value))) - 1;
+    return whole - 1 + 1.0 * value / (1 << whole);
+  }
 
   // Multiply-adds relative to f16 on wgmma.
   [[nodiscard]] constexpr double relative_rate() const {
@@ -95,23 +105,36 @@ private:
   [[nodiscard]] constexpr double k_tile_us() const {
     const double multiplying = tile_.m * tile_.n * tile_.k / (c_.multiply_adds * relative_rate());
     const double slow_lines = wgmma_ ? c_.narrow_boxes * (128.0 / b_.row_bytes - 1) * columns_ : 0;
-    const double sm_rate = cluster_blocks(strategy_.cluster) > 1 ? c_.multicast_rate : c_.sm_load_rate;
+    const int blocks = cluster_blocks(strategy_.cluster);
+    const double sm_rate = (blocks > 2   ? c_.wide_multicast_rate
+                            : blocks > 1 ? c_.multicast_rate
+                                         : c_.sm_load_rate) /
+                           (1 + c_.crowding * rough_log2(min(tiling_.rows, tiling_.columns)));
     const double loading =
         overlapped((into_sm_ + slow_lines * line_) / sm_rate, blocks_ * from_l2_ / (c_.l2_rate * gpu_.sms));
     return overlapped(ceil_div(blocks_, gpu_.sms) * max(multiplying, reading_us()),
                       max(loading, c_.load_latency / (plan_.stages - 1)));
   }
 
+  [[nodiscard]] constexpr double operand_bytes(Index extent) const {
+    return static_cast<double>(extent) * static_cast<double>(shape_.k) * bits(plan_.a.type) / 8;
+  }
+
   [[nodiscard]] constexpr double memory_us() const {
+    constexpr double l2_bytes = 50e6;
     // Stream-K's workers are at different K, so L2 must keep what one reads until another does.
     const double scattered = streams_ ? c_.stream_misses * (1 - work_.items / tiles_) : 0;
     const auto read = [&](Index extent, bool batched, int readers, bool k_major, int across) {
-      const double matrix = static_cast<double>(extent) * static_cast<double>(shape_.k) * bits(plan_.a.type) / 8;
-      const double all = matrix * static_cast<double>(batched ? shape_.batches : 1);
-      const double again = c_.rereads * (1 - 1.0 / readers) + scattered * (readers - 1) * min(all / 50e6, 1.0);
+      const double all = operand_bytes(extent) * static_cast<double>(batched ? shape_.batches : 1);
+      const double again = c_.rereads * (1 - 1.0 / readers) + scattered * (readers - 1) * min(all / l2_bytes, 1.0);
       return all * (1 + again) * (k_bytes(plan_, k_major ? tile_.k : across) < 256 ? c_.short_lines : 1);
     };
-    const double moved = read(shape_.m, shape_.a_batched, tiling_.columns, shape_.a_k_major, rows_) +
+    // Once even the smaller operand outgrows L2, each band of rounds reads the other again.
+    const auto [a, b] = std::pair(operand_bytes(shape_.m), operand_bytes(shape_.n));
+    const auto batches = static_cast<double>(shape_.batches);
+    const int waves = static_cast<int>(min(max(rounds_ / batches, 1.0), 1e6) * 16);
+    const double evicted = c_.evictions * (rough_log2(waves) - 4) * (a + b) * batches * min(min(a, b) / l2_bytes, 1.0);
+    const double moved = evicted + read(shape_.m, shape_.a_batched, tiling_.columns, shape_.a_k_major, rows_) +
                          read(shape_.n, shape_.b_batched, tiling_.rows, shape_.b_k_major, columns_) +
                          results_ * bytes(shape_.d_type);
     const double idle = max(1 - 1.0 * blocks_ / gpu_.sms, 0.0);
@@ -147,16 +170,18 @@ private:
       us =
           rounds_ * (sums / c_.cluster_rate + (strategy_.slices - 1) * from_each_block) + (rounds_ - 1) * c_.next_block;
     if (strategy_.reduction == Reduction::serial) us = rounds_ * (strategy_.slices - 1) * handover;
-    if (streams_) us = max(1 / rounds_, 1.0) * handover;
+    if (streams_) us = (rounds_ > 1 ? c_.stream_handovers : 1 / rounds_) * handover;
     if (tiling_.reduced_slices == 0) return us;
     const double each_slice = c_.slice + 2 * results_ * bytes(plan_.accumulator) / (c_.slice_rate * gpu_.sms);
     return us + c_.second_kernel + tiling_.reduced_slices * each_slice;
   }
 
   [[nodiscard]] constexpr double launch_us() const {
-    const double late = tiling_.reduced_slices > 0 ? 0 : max(2 - 1.0 * gpu_.sms / blocks_, 0.0);
-    return c_.launch + c_.late_start * late + (plan_.blocks_per_sm > 1 ? 0 : c_.whole_sm) +
-           into_sm_ / c_.first_stage_rate + (tiling_.blocks_in_cluster > 1 ? c_.cluster_launch : 0);
+    const bool in_cluster = tiling_.blocks_in_cluster > 1;
+    const double first_stage = c_.launch + into_sm_ / c_.first_stage_rate;
+    if (tiling_.reduced_slices > 0) return first_stage + (plan_.blocks_per_sm > 1 ? 0 : c_.whole_sm);
+    const double late = max(2 - 1.0 * gpu_.sms / blocks_, 0.0);
+    return first_stage + late * (in_cluster ? c_.late_cluster : c_.late_start) + (in_cluster ? c_.cluster_exit : 0);
   }
 };
 

@@ -110,8 +110,9 @@ TEST_SUITE("built-ins") {
   }
 
   TEST_CASE("tiles that are narrowed so that more SMs load") {
+    const std::vector<BuiltIn> built_ins = built_in_kernels();
     Cases cases;
-    for (const BuiltIn& kernel : built_in_kernels()) {
+    for (const BuiltIn& kernel : built_ins) {
       const Plan planned = plan(kernel.config);
       if (planned.loader != Loader::tma || planned.tile.m > 64) continue;
       const Format format{planned.a.type};
