@@ -80,6 +80,9 @@ void add(Problems& problems, const Row& row) {
   std::istringstream in_clusters(cell("sms_in_clusters"));
   for (int& sms : gpu.sms_in_clusters) in_clusters >> sms;
 
+  if (std::max(count("cluster_m"), count("cluster_n")) > gemm::detail::max_cluster_blocks)
+    bench::fail("a cluster has at most {} blocks", gemm::detail::max_cluster_blocks);
+
   using enum gemm::Reduction;
   const gemm::Plan plan = gemm::plan(bench::built_in_config(cell("kernel")));
   const gemm::detail::Shape shape = as_kernel_sees(problem, cell("swapped") == "1");
@@ -91,7 +94,8 @@ void add(Problems& problems, const Row& row) {
       narrowed(plan, Strategy{{count("cluster_m"), count("cluster_n")}, count("split_k"), reduction}, shape, gpu);
   const Tiling tiling(plan, strategy, shape, gpu);
   if (tiling.obstacle != gemm::detail::Obstacle::none) bench::fail("this cluster and split of K cannot run");
-  problems[bench::join(to_cells(problem))].push_back({plan, strategy, shape, gpu, tiling, figure("us")});
+  const std::string on_gpu = bench::join({cell("sms"), cell("memory_gb_per_s"), cell("sms_in_clusters")});
+  problems[bench::join(to_cells(problem)) + on_gpu].push_back({plan, strategy, shape, gpu, tiling, figure("us")});
 }
 
 void read(Problems& problems, const std::string& path) {

@@ -81,6 +81,7 @@ export void print_choice(std::string_view label, const gemm::Choice& choice) {
                                                                                              : choice.repacks_a
                                                                                                  ? "A and B"
                                                                                                  : "B");
+  if (choice.transposes) say("// This kernel reads a column-major A; run needs it in the order below.");
   if (choice.reduction != gemm::Reduction::automatic)
     say("// Options: {{{}.reduction = gemm::Reduction::{}}}",
         choice.reduction == gemm::Reduction::stream_k ? "" : std::format(".split_k = {}, ", choice.split_k),

@@ -1,7 +1,8 @@
-"""Tests of gemm-bench and plot.py, as a user runs them, with no GPU. ctest sets GEMM_BENCH and GEMM_ARCH."""
+"""Tests of the benchmark's programs, as a user runs them, with no GPU. ctest sets the GEMM_ variables."""
 
 import csv
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -179,6 +180,46 @@ class ShapesFile(Case):
         for path in (HERE / "shapes.csv", HERE / "other-shapes.csv"):
             outcome = self.expect(bench("--shapes", path, "--dry-run"), 0)
             self.assertEqual(len(outcome.stdout.splitlines()), len(path.read_text().splitlines()))
+
+
+class FitCosts(Case):
+    CONSTANTS = HERE.parent / "modules/core/cost_constants.hpp"
+
+    def timings(self, parallel_factor: float = 1) -> str:
+        """The chooser's own estimates, as if they were times."""
+        shapes = f"{HEADER}\na,thin,f16,f16,TNT,8,4608,4096,1\na,deep,bf16,f32,TNN,200,136,9000,1\n"
+        if os.environ["GEMM_ARCH"] == "75":
+            shapes = shapes.replace("bf16", "f16")
+        head, *lines = bench("--dry-run", "--all-kernels", "--shapes", self.save(shapes)).stdout.splitlines()
+        rows = [f"{head},us,ok,repacked,sms,memory_gb_per_s,sms_in_clusters"]
+        for line in lines:
+            us = float(line.split(",")[-1]) * (parallel_factor if ",parallel," in line else 1)
+            rows.append(f"{line},{us},1,0,132,3352,")
+        return "\n".join(rows) + "\n"
+
+    def fit(self, timings: str, *flags: str | Path) -> Outcome:
+        return run(os.environ["GEMM_FIT_COSTS"], self.save(timings, "timings.csv"), *flags)
+
+    def test_it_estimates_as_the_library_does(self) -> None:
+        self.expect(self.fit(self.timings()), 0, "2 problems: the choice loses 0.0%, and estimates scatter by 0.0%")
+
+    def test_a_fit_changes_only_values_and_learns_from_the_timings(self) -> None:
+        old = self.CONSTANTS.read_text()
+        header = self.save(old, "constants.hpp")
+        outcome = self.expect(self.fit(self.timings(1.3), "--rewrite", header), 0, "Fitted")
+        before, after = (float(figure) for figure in re.findall(r"scatter by ([\d.]+)%", outcome.stdout))
+        self.assertLess(after, before / 2)
+        self.assertNotEqual(header.read_text(), old)
+        self.assertEqual(re.sub(r"= \S+;", "", header.read_text()), re.sub(r"= \S+;", "", old))
+
+    def test_mistakes_are_named_and_nothing_is_written(self) -> None:
+        other = self.save("int other = 1;", "other.hpp")
+        timings = self.timings()
+        self.expect(self.fit(timings, "--rewrite", other), 2, "does not hold the")
+        self.expect(self.fit(timings.replace(",", ";"), "--rewrite", other), 2, "line 1", "commas")
+        self.expect(self.fit(timings.replace(",us,", ",time,")), 2, "no column 'us'")
+        self.expect(self.fit(timings.replace(",3352,", ",fast,")), 2, "memory_gb_per_s is 'fast'")
+        self.assertEqual(other.read_text(), "int other = 1;")
 
 
 class Plot(Case):

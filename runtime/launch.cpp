@@ -28,7 +28,6 @@ Input input_of(const AnyView& view) {
           .pitch_bytes = in_bytes(view, view.pitch),
           .batch_stride_bytes = view.batches > 1 ? in_bytes(view, view.batch_stride) : 0,
           .extent = static_cast<int>(view.rows),
-          .k_major = view.order == Order::row_major,
           .conjugate = view.conjugate};
 }
 
@@ -59,33 +58,29 @@ Status set_up_tma_loads(const Context& context, const Launch& how, const Tiling&
   const Input& input = is_a ? params.a : params.b;
   Loads& loads = is_a ? params.a_loads : params.b_loads;
   const Cluster cluster = how.strategy.cluster;
-  const TileLayout layout = tile_layout(how.plan, side, input.k_major);
+  const TileLayout layout = tile_layout(how.plan, side, loads.k_major);
   const int senders = is_a ? cluster.n : cluster.m;
   const bool in_halves = !is_a && tiling.gates;
   // A user's functor also sees the sums past the edge, so for it they stay 0.
-  const bool whole_tiles = in_halves || how.code.has_functor;
-  const int tile_extent = is_a ? how.plan.tile.m : in_halves ? how.plan.tile.n : tiling.tile_columns;
-  loads.extent = whole_tiles ? INT32_MAX : input.extent;
-  // If there is less than a tile, the senders share out what there is, in whole swizzle groups.
-  loads.tile_extent =
-      whole_tiles ? tile_extent : min(tile_extent, senders == 1 ? input.extent : round_up(input.extent, 8 * senders));
-  loads.boxes = in_halves && input.k_major && senders == 1 ? 2 : 1;
-  loads.box_lines = (input.k_major ? loads.tile_extent : layout.lines) / (senders * loads.boxes);
+  const int extent = in_halves || how.code.has_functor ? 0 : input.extent;
+  loads = Loads(layout,
+                is_a        ? how.plan.tile.m
+                : in_halves ? how.plan.tile.n
+                            : tiling.tile_columns,
+                extent, senders, in_halves);
   loads.gap = in_halves ? params.epilogue.up_offset - tiling.tile_columns : 0;
   for (int sender = 0; sender < senders && senders > 1; ++sender)
     loads.receivers |= 1 << sender * (is_a ? cluster.m : 1);
   loads.batched = input.batch_stride_bytes != 0;
   loads.cache_policy = passes_through(side, tiling, params) ? evict_first : evict_normal;
   loads.prefetching_extent = is_a ? cluster.n * tiling.tile_columns : cluster.m * how.plan.tile.m;
-  const int edge_lines = input.k_major && !whole_tiles ? input.extent % loads.box_lines : 0;
-  loads.has_edge = edge_lines > 0;
 
   const auto encode = [&](TensorMap& map, int box_lines) {
     return encode_tensor_map(context, map, view, how.plan.a.type == Type::tf32 ? Type::tf32 : view.type,
                              layout.row_bytes, box_lines);
   };
   InputMaps& maps = is_a ? params.a_maps : params.b_maps;
-  if (loads.has_edge) GEMM_TRY(encode(maps.edge, edge_lines));
+  if (loads.edge_lines > 0) GEMM_TRY(encode(maps.edge, loads.edge_lines));
   return encode(maps.inner, loads.box_lines);
 }
 
@@ -209,8 +204,8 @@ Status launch(const Context& context, const Launch& how, const Problem& problem,
   GEMM_TRY(explain(tiling, plan, shape));
   params.a = input_of(a);
   params.b = input_of(b.transposed());
-  params.a_loads.k_major = params.a.k_major;
-  params.b_loads.k_major = params.b.k_major;
+  params.a_loads.k_major = shape.a_k_major;
+  params.b_loads.k_major = shape.b_k_major;
   params.k = static_cast<int>(shape.k);
   const bool tf32 = plan.a.type == Type::tf32;
   params.variant = Variants(plan, how.code.flexible)

@@ -103,7 +103,14 @@ template <class S, class Body> GEMM_DEVICE void update_if(bool applies, S& sums,
   for (int left = opaque(applies ? 1 : 0); left > 0; --left) for_each_value(sums, body);
 }
 
-// `at` is the warp's first row and column, and `factor` the epilogue's.
+// An s32 product's alpha is an integer, also when it lies in device memory.
+template <class P> GEMM_DEVICE float factor_as_float(const Params& params) {
+  if (std::integral<typename P::Sum> && params.d.type == Type::s32)
+    return convert<float>(params.epilogue.factor<std::int32_t>());
+  return params.epilogue.factor<float>();
+}
+
+// `at` is the warp's first row and column, and `factor` the epilogue's. If `finished`, the sums are the results.
 template <class P>
 GEMM_DEVICE Results<P> finish_in_place(const Params& params, const HopperSums<P>& sums, Position at, float factor,
                                        bool finished) {

@@ -41,7 +41,7 @@ template <class P> GEMM_DEVICE void consume(const Params& params, const typename
   ResultQueue<P> queue(params, staging);
   const bool in_place = can_finish_in_place<P> && params.d.in_place;
   ptx::wait_for_previous_kernel();
-  const float factor = in_place ? params.epilogue.factor<float>() : 0;
+  const float factor = in_place ? factor_as_float<P>(params) : 0;
 
   Work next = params.work.at(block.worker, 0);
   for (int step = 0; const Work work = next; ++step) {
@@ -65,6 +65,7 @@ template <class P> GEMM_DEVICE void consume(const Params& params, const typename
       next = params.work.at(block.worker, opaque(step + 1));
     };
     HopperSums<P> sums;
+    static_assert(!promotes(P::plan) || !results_can_wait(P::plan), "run_promoting leaves no time to drain the queue");
     if constexpr (promotes(P::plan)) loop.run_promoting(sums, work.k_tiles(), meanwhile);
     else loop.run(sums, work.k_tiles(), meanwhile);
     queue.forget();
@@ -92,8 +93,8 @@ template <class P> GEMM_DEVICE void prefetch_maps(const Params& params) {
   if constexpr (P::plan.loader == Loader::tma) {
     ptx::prefetch_map(params.a_maps.inner);
     ptx::prefetch_map(params.b_maps.inner);
-    if (params.a_loads.has_edge) ptx::prefetch_map(params.a_maps.edge);
-    if (params.b_loads.has_edge) ptx::prefetch_map(params.b_maps.edge);
+    if (params.a_loads.edge_lines > 0) ptx::prefetch_map(params.a_maps.edge);
+    if (params.b_loads.edge_lines > 0) ptx::prefetch_map(params.b_maps.edge);
   }
   if (params.d.by_tma) ptx::prefetch_map(params.d_map);
 }

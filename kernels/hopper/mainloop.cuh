@@ -65,6 +65,7 @@ public:
 
   // fp8 sums keep only about 14 bits in the tensor cores, so short runs of K are added up in f32 registers. The tensor
   // cores stay busy only if that takes less time than the other warpgroup's run, so all else is done before the wait.
+  // `meanwhile` runs only for the last k-tile.
   template <class Meanwhile> GEMM_DEVICE void run_promoting(HopperSums<P>& sums, int k_tiles, Meanwhile&& meanwhile) {
     constexpr int steps_in_run = promotion_k / step_k;
     constexpr int runs = ceil_div(steps, steps_in_run) * blocks;

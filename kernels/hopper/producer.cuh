@@ -14,8 +14,7 @@ template <class P, Side side, class Body> GEMM_DEVICE void with_order(const Para
   else body(std::false_type{});
 }
 
-// This block's share of an operand's tile. The blocks that need the same tile each send some of its lines to all.
-// A lone thread takes about 30 cycles for a branch, so all that is the same for every k is worked out here.
+// Sends this block's share of a tile. A lone thread is slow, so all that is the same for every k is worked out once.
 template <class P, Side side, bool k_major> class TmaShare {
   static constexpr TileLayout layout = tile_layout(P::plan, side, k_major);
   static constexpr bool may_gate = side == Side::b && can_gate(P::plan);
@@ -26,16 +25,13 @@ public:
       : loads_(side == Side::a ? params.a_loads : params.b_loads) {
     const InputMaps& maps = side == Side::a ? params.a_maps : params.b_maps;
     const int start = side == Side::a ? tile.row : tile.column;
-    const int present = max(min(loads_.extent - start, loads_.tile_extent), 0);
-    line_ = (side == Side::a ? place.n : place.m) * loads_.boxes * loads_.box_lines;
-    map_ = k_major && present - line_ < loads_.box_lines ? &maps.edge : &maps.inner;
     constexpr TileLayout shape = layout;
-    boxes_ = !k_major ? ceil_div(present, shape.row_elements()) : present <= line_ ? 0 : loads_.boxes;
-    bytes_ = k_major ? present * shape.line_bytes : boxes_ * shape.atom_bytes();
+    share_ = loads_.share(shape, start, side == Side::a ? place.n : place.m);
+    map_ = share_.is_edge ? &maps.edge : &maps.inner;
     batch_ = loads_.batched ? tile.batch : 0;
     receivers_ = loads_.receivers << (place.first_cluster_rank + (side == Side::a ? place.m : place.rank - place.m));
     const int gap = may_gate ? loads_.gap : 0;
-    first_ = start + (k_major ? line_ + (line_ >= half ? gap : 0) : 0);
+    first_ = start + (k_major ? share_.line + (share_.line >= half ? gap : 0) : 0);
     second_ = start + half + gap;
   }
 
@@ -43,7 +39,7 @@ public:
 
   template <bool multicast> GEMM_DEVICE void load(int k, const Ring<P>& ring) const {
     const std::uint32_t shared = ptx::shared_address(ring.stage()) + (side == Side::a ? 0 : P::plan.shared.a_bytes);
-    ring.full().arrive_expecting(bytes_);
+    ring.full().arrive_expecting(share_.bytes);
     for_each_box(k, [&](ptx::Box box, int offset) {
       ptx::tma_load<multicast>(shared + offset, *map_, box, ring.full(), static_cast<std::uint16_t>(receivers_),
                                loads_.cache_policy);
@@ -57,9 +53,7 @@ public:
 private:
   const Loads& loads_;
   const TensorMap* map_;
-  int line_;  // the share's first, in the tile
-  int boxes_; // along M or N, that hold something
-  int bytes_; // of all shares
+  Share share_;
   int batch_;
   int receivers_;
   int first_;  // the operand's row or column where the share starts
@@ -71,14 +65,14 @@ private:
 #pragma unroll(shape.atoms() <= 4 ? 4 : 1)
       for (int atom = 0; atom < shape.atoms(); ++atom) {
         const int along = atom * shape.row_elements();
-        if (k_major || atom < boxes_)
+        if (k_major || atom < share_.boxes)
           body(k_major ? ptx::Box{k + along, outer, batch_}
                        : ptx::Box{may_gate && along >= half ? second_ + along - half : outer + along, k + line, batch_},
                atom * shape.atom_bytes() + line * shape.row_bytes);
       }
     };
-    if (!k_major || boxes_ > 0) send(line_, first_);
-    if (may_gate && k_major && boxes_ == 2) send(half, second_);
+    if (!k_major || share_.boxes > 0) send(share_.line, first_);
+    if (may_gate && k_major && share_.boxes == 2) send(half, second_);
   }
 };
 

@@ -47,7 +47,7 @@ struct CostConstants {
   double unaligned_stores = 6.29;
   double transposed_stores = 1.5;
   double transposed_tile = 0.234;
-  double irregular = 0.143;     // for a narrowed tile, which TMA cannot store
+  double irregular = 0.143;     // for a narrowed tile, whose last piece TMA cannot store
   double partial_piece = 0.313; // for a tile whose last piece overlaps the one before
   // Reductions
   double cluster_sum = 0.0342;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "epilogue.hpp"
-#include "tile_layout.hpp"
+#include "loads.hpp"
 #include "work.hpp"
 
 namespace gemm::detail {
@@ -92,27 +92,7 @@ struct Input {
   Index pitch_bytes = 0;
   Index batch_stride_bytes = 0;
   int extent = 0; // M or N
-  bool k_major = true;
   bool conjugate = false;
-};
-
-// How TMA loads an operand.
-struct Loads {
-  std::uint64_t cache_policy = 0;
-  // This many of a tile's rows or columns are loaded, and none from `extent` on. The rest of the stage stays as it
-  // was, and feeds only results that are never stored.
-  int tile_extent = 0;
-  int extent = 0;
-  int box_lines = 0; // a block sends its share of a tile's lines in boxes of this many
-  int boxes = 1;
-  int gap = 0;                // the columns of B between a tile's halves, when they hold gate and up columns
-  int receivers = 0;          // the multicast mask, as the first block that needs a tile sees it
-  int prefetching_extent = 0; // a tile is prefetched by the blocks that start within this of D's edge
-  bool k_major = true;
-  bool batched = false;
-  bool has_edge = false; // the edge map is in use
-
-  [[nodiscard]] constexpr bool prefetches(int other_coordinate) const { return other_coordinate < prefetching_extent; }
 };
 
 struct Output {
@@ -127,7 +107,7 @@ struct Output {
   bool row_major = true;
   bool by_tma = false;
   bool in_place = false; // see Shape::finishes_in_place
-  bool regular = false;  // and TMA can store every piece of such results
+  bool regular = false;  // TMA can store every piece of results that were finished in place
   bool plain = false;    // a whole tile's sums are its results, but for the epilogue's factor
 
   [[nodiscard]] constexpr Position nearest(Position at) const {

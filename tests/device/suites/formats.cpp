@@ -76,6 +76,17 @@ TEST_SUITE("formats") {
     expect_right(cases);
   }
 
+  TEST_CASE("an s32 alpha in device memory is an integer, whatever float its bits would be") {
+    constexpr double bits_of_one = 0x3f800000;
+    const Case test{.shape = {72, 136, 2},
+                    .alpha = bits_of_one,
+                    .scalars_on_device = true,
+                    .given = {.a = constant(1), .b = constant(1), .d = constant(2 * bits_of_one)}};
+    Cases cases;
+    add(cases, {through_matmul()}, Format{Type::s8}.into(Type::s32, test));
+    expect_right(cases);
+  }
+
   TEST_CASE("conjugated operands") {
     Cases cases;
     for (const Type type : {Type::c32, Type::c64})
