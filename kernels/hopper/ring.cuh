@@ -48,14 +48,14 @@ public:
     ptx::fence_barrier_init();
   }
 
-  // Until the barriers exist in every block of the worker. All warps call this, or `skip_init` if they use none.
-  static GEMM_DEVICE void wait_for_init(const Params& params) {
-    if (params.worker_blocks.value > 1) ptx::sync_cluster_relaxed();
-    else ptx::sync_threads(0, P::plan.threads);
-  }
-  static GEMM_DEVICE void skip_init(const Params& params) {
+  // All threads follow init() with this. Each warp then waits for the barriers of the worker's other blocks, which it
+  // can put off until it needs them.
+  static GEMM_DEVICE void publish(const Params& params) {
     if (params.worker_blocks.value > 1) ptx::arrive_in_cluster();
-    else ptx::arrive_at(0, P::plan.threads);
+    else __syncthreads();
+  }
+  static GEMM_DEVICE void wait_for_init(const Params& params) {
+    if (params.worker_blocks.value > 1) ptx::wait_in_cluster();
   }
 
   // Pingpong consumers take turns at the ring, so that neither waits on a stage more than one lap early.

@@ -40,10 +40,6 @@ GEMM_DEVICE void sync_threads(int barrier, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
-GEMM_DEVICE void arrive_at(int barrier, int threads) {
-  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
-}
-
 // Over the cluster's threads that have not exited. The first form publishes earlier stores to this block's shared
 // memory; the default release would wait for global memory too.
 GEMM_DEVICE void sync_cluster() {
@@ -51,11 +47,12 @@ GEMM_DEVICE void sync_cluster() {
       "fence.release.sync_restrict::shared::cta.cluster; barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::
           : "memory");
 }
-GEMM_DEVICE void sync_cluster_relaxed() {
-  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
-}
-
 GEMM_DEVICE void arrive_in_cluster() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+GEMM_DEVICE void wait_in_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+GEMM_DEVICE void sync_cluster_relaxed() {
+  arrive_in_cluster();
+  wait_in_cluster();
+}
 
 GEMM_DEVICE int cluster_rank() {
   int rank = 0;
