@@ -104,9 +104,6 @@ __global__ void __launch_bounds__(P::plan.threads, P::plan.blocks_per_sm)
     hopper_kernel(const __grid_constant__ Params params, const __grid_constant__ typename P::Functor functor) {
   constexpr bool tma = P::plan.loader == Loader::tma;
   const int warp_index = warp();
-  if (warp_index == 4 && ptx::elect()) Ring<P>::init(params.worker_blocks.value);
-  Ring<P>::publish(params);
-
   if (warp_index < 4) {
     ptx::shrink_registers<P::plan.producer_registers>();
     if constexpr (!tma) {
@@ -116,12 +113,14 @@ __global__ void __launch_bounds__(P::plan.threads, P::plan.blocks_per_sm)
       if (warp_index == 0) produce_by_tma<P, Side::a>(params);
       else produce_by_tma<P, Side::b>(params);
     } else {
+      if (params.worker_blocks.value > 1) ptx::arrive_in_cluster();
       if (params.next_starts_at_once) ptx::let_next_kernel_start();
       if (warp_index == 2 && ptx::elect()) prefetch_by_tma<P, Side::a>(params);
       if (warp_index == 3 && ptx::elect()) prefetch_by_tma<P, Side::b>(params);
-      Ring<P>::wait_for_init(params);
+      if (params.worker_blocks.value > 1) ptx::wait_in_cluster();
     }
   } else {
+    if (warp_index == 4 && ptx::elect()) Ring<P>::init(params.worker_blocks.value);
     if (warp_index == 5 && ptx::elect()) prefetch_maps<P>(params);
     Ring<P>::wait_for_init(params);
     ptx::grow_registers<P::plan.registers>();

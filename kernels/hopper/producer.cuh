@@ -101,8 +101,8 @@ template <class P, Side side> GEMM_DEVICE void produce_by_tma(const Params& para
     for_each_tile<P>(params, place, [&](Position tile, const Work& work, int step) {
       const TmaShare<P, side, k_major> share(params, place, tile);
       if (step == 0) {
-        Ring<P>::wait_for_init(params);
-        ptx::wait_for_previous_kernel(tile.row | tile.column);
+        if ((tile.row | tile.column) >= 0) Ring<P>::wait_for_init(params); // always, but ptxas must know them first
+        ptx::wait_for_previous_kernel();
       }
       dispatch<2>(share.multicasts(), [&](auto multicast) {
         fill_ring(ring, work, [&](int k_tile) { share.template load<multicast>(k_tile * P::plan.tile.k, ring); });

@@ -48,14 +48,11 @@ public:
     ptx::fence_barrier_init();
   }
 
-  // All threads follow init() with this. Each warp then waits for the barriers of the worker's other blocks, which it
-  // can put off until it needs them.
-  static GEMM_DEVICE void publish(const Params& params) {
-    if (params.worker_blocks.value > 1) ptx::arrive_in_cluster();
-    else __syncthreads();
-  }
+  // By each warp that uses the ring: until its barriers exist in every block of the worker. That leaves out the two
+  // warps that only prefetch, which must still arrive in a cluster.
   static GEMM_DEVICE void wait_for_init(const Params& params) {
-    if (params.worker_blocks.value > 1) ptx::wait_in_cluster();
+    if (params.worker_blocks.value > 1) ptx::sync_cluster_relaxed();
+    else ptx::meet(2, P::plan.threads - (P::plan.loader == Loader::tma ? 64 : 0));
   }
 
   // Pingpong consumers take turns at the ring, so that neither waits on a stage more than one lap early.

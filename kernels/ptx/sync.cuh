@@ -40,6 +40,11 @@ GEMM_DEVICE void sync_threads(int barrier, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
+// The same, for warps that come from different places in the code.
+GEMM_DEVICE void meet(int barrier, int threads) {
+  asm volatile("barrier.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
 // Over the cluster's threads that have not exited. The first form publishes earlier stores to this block's shared
 // memory; the default release would wait for global memory too.
 GEMM_DEVICE void sync_cluster() {
