@@ -221,7 +221,7 @@ Status decide(const Problem& problem, const Gpu& gpu, unsigned long long context
   constexpr std::size_t most_remembered = 4096;
   thread_local std::map<std::pair<unsigned long long, Request>, Decision> remembered;
   const std::pair key(context_id, Request(problem));
-  if (const auto known = remembered.find(key); known != remembered.end()) {
+  if (const auto known = remembered.lower_bound(key); known != remembered.end() && known->first == key) {
     decision = known->second;
     return {};
   }

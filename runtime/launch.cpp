@@ -145,9 +145,10 @@ Status begin_call(const Problem& problem, const Context*& context) {
   return current_context(context);
 }
 
-Shape shape_of(const Problem& problem) {
+Shape shape_of(const Problem& problem) { return shape_of(problem, BuiltInEpilogue(problem)); }
+
+Shape shape_of(const Problem& problem, const BuiltInEpilogue& epilogue) {
   const auto& [a, b, d, options] = problem;
-  const BuiltInEpilogue epilogue(problem);
   return {.m = problem.m(),
           .n = problem.n(),
           .k = problem.k(),
@@ -199,7 +200,8 @@ Status launch(const Context& context, const Launch& how, const Problem& problem,
   if (how.swapped) params.epilogue.transpose();
   if (!problem.reads_operands()) return launch_reduce(context, how, problem.options, params);
 
-  const Shape shape = how.swapped ? shape_of(problem).transposed() : shape_of(problem);
+  Shape shape = shape_of(problem, params.epilogue);
+  if (how.swapped) shape = shape.transposed();
   const Tiling tiling(plan, how.strategy, shape, context.gpu);
   GEMM_TRY(explain(tiling, plan, shape));
   params.a = input_of(a);

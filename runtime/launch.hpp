@@ -24,6 +24,7 @@ Status validate_for_gpu(const Problem& problem);
 Status begin_call(const Problem& problem, const Context*& context);
 
 Shape shape_of(const Problem& problem);
+Shape shape_of(const Problem& problem, const BuiltInEpilogue& epilogue);
 
 // The error for a Tiling that has an obstacle.
 Status explain(const Tiling& tiling, const Plan& plan, const Shape& shape);

@@ -16,36 +16,40 @@ inline int alignment_bits(const AnyView& view) {
   return power_of_two_factor(address_of(view) * 8 | static_cast<std::uint64_t>(element_offsets * bits(view.type)), 128);
 }
 
-// The bytes that a view touches, as a run repeated with a period: at four scales.
-struct Footprint {
-  Index start = 0;
-  Index width[4] = {};  // of everything, of one batch, of one line, of that line in every batch
-  Index period[4] = {}; // 0 if the run does not repeat
+inline Index line_end(const AnyView& view) { return view.first_element + view.line_length() * view.interleave; }
 
-  explicit Footprint(const AnyView& view) : start(static_cast<Index>(address_of(view))) {
+// From a view's first byte to its last.
+inline Index span_bytes(const AnyView& view) {
+  return ceil_div((view.capacity() - view.pitch + line_end(view)) * bits(view.type), 8);
+}
+
+// The bytes that a view touches, as a run repeated with a period: at three scales.
+struct Footprint {
+  Index width[3] = {};  // of one batch, of one line, of that line in every batch
+  Index period[3] = {}; // 0 if the run does not repeat
+
+  explicit Footprint(const AnyView& view) {
     const int size = bits(view.type);
-    const Index line = view.first_element + view.line_length() * view.interleave;
-    const Index tail = line - view.pitch;
-    width[0] = ceil_div((view.capacity() + tail) * size, 8);
-    width[1] = ceil_div((view.batched(1, 0).capacity() + tail) * size, 8);
-    width[2] = ceil_div(line * size, 8);
-    width[3] = ceil_div(((view.batches - 1) * view.batch_stride + line) * size, 8);
+    width[0] = span_bytes(view.batched(1, 0));
+    width[1] = ceil_div(line_end(view) * size, 8);
+    width[2] = ceil_div(((view.batches - 1) * view.batch_stride + line_end(view)) * size, 8);
     const auto in_bytes = [&](Index stride) { return stride * size % 8 == 0 ? stride * size / 8 : 1; };
-    period[1] = view.batches > 1 ? in_bytes(view.batch_stride) : 0;
-    period[3] = view.lines() > 1 ? in_bytes(view.pitch) : 0;
-    period[2] = std::gcd(period[1], period[3]);
+    period[0] = view.batches > 1 ? in_bytes(view.batch_stride) : 0;
+    period[2] = view.lines() > 1 ? in_bytes(view.pitch) : 0;
+    period[1] = std::gcd(period[0], period[2]);
   }
 };
 
 // False only if the views share no byte. Blocks that lie side by side in one buffer do not overlap.
 inline bool may_overlap(const AnyView& first, const AnyView& second) {
+  const auto distance = static_cast<Index>(address_of(second) - address_of(first));
+  if (span_bytes(first) <= distance || distance <= -span_bytes(second)) return false;
   const Footprint a(first);
   const Footprint b(second);
-  if (a.start + a.width[0] <= b.start || b.start + b.width[0] <= a.start) return false;
-  for (const int scale : {1, 2, 3}) {
+  for (const int scale : {0, 1, 2}) {
     const Index period = std::gcd(a.period[scale], b.period[scale]);
     if (period == 0) continue;
-    const Index gap = ((b.start - a.start) % period + period) % period;
+    const Index gap = (distance % period + period) % period;
     if (gap >= a.width[scale] && gap + b.width[scale] <= period) return false;
   }
   return true;
