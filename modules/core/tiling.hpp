@@ -55,7 +55,6 @@ struct Strategy {
   int slices = 1;
   Reduction reduction = Reduction::automatic; // none
   int tile_columns = 0;                       // if fewer than the kernel's tile has
-  constexpr bool operator==(const Strategy&) const = default;
 };
 
 // Split-K as the options ask for it.

@@ -7,6 +7,13 @@
 using namespace gemm;
 using namespace gemm::detail;
 
+TEST_CASE("senders share out less than a tile in whole swizzle groups") {
+  constexpr TileLayout layout{true, 16, 128, 128, 128};
+  CHECK(Loads(layout, 128, 3, 1, false).tile_extent == 3);
+  CHECK(Loads(layout, 128, 17, 2, false).tile_extent == 32);
+  CHECK(Loads(layout, 128, 129, 1, false).tile_extent == 128);
+}
+
 TEST_CASE("the senders' boxes add up to the bytes that a stage waits for, and stay inside the operand") {
   Random random(19);
   for (int draw = 0; draw < 20'000; ++draw) {
