@@ -28,7 +28,7 @@ if(GEMM_DEVELOPER)
 endif()
 
 # libgemm.so: the built-in kernels, the launch path and the C API.
-file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
+file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
 add_library(gemm_runtime SHARED ${runtime_sources})
 add_library(gemm::c ALIAS gemm_runtime)
 set_target_properties(gemm_runtime PROPERTIES OUTPUT_NAME gemm EXPORT_NAME c SOVERSION ${PROJECT_VERSION_MAJOR}

@@ -1,5 +1,5 @@
 // gemm-fit-costs: fits the cost model's constants to the timings that `gemm-bench --kernels-csv` writes.
-#include "../modules/core/cost_model.hpp"
+#include "../runtime/chooser/cost_model.hpp"
 #include "kernels.hpp"
 
 #include <CLI/CLI.hpp>

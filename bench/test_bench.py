@@ -183,7 +183,7 @@ class ShapesFile(Case):
 
 
 class FitCosts(Case):
-    CONSTANTS = HERE.parent / "modules/core/cost_constants.hpp"
+    CONSTANTS = HERE.parent / "runtime/chooser/cost_constants.hpp"
 
     def timings(self, parallel_factor: float = 1) -> str:
         """The chooser's own estimates, as if they were times."""

@@ -94,7 +94,7 @@ typedef struct gemm_view {
   int64_t batch_stride;
 } gemm_view;
 
-/* D = activation(alpha * row_scale * column_scale * (A B) + beta * C + bias)
+/* D = activation(alpha * row_scale * column_scale * (A B) + beta * C + bias) + residual
  * Start from gemm_default_options(), in which all but size and alpha are 0 or NULL. */
 typedef struct gemm_options {
   uint32_t size; /* sizeof(gemm_options) */
@@ -122,6 +122,7 @@ typedef struct gemm_options {
   int32_t tf32;              /* nonzero multiplies f32 operands as tf32 */
   int32_t fast_accumulation; /* nonzero leaves fp8 sums in the tensor cores' short accumulator */
   const char* kernel;        /* the name of the built-in kernel to use */
+  const gemm_view* residual; /* D's type and extents; may be D itself */
 } gemm_options;
 
 /* One matrix. `pitch` is at least `columns` if it is row-major, and at least `rows` if it is column-major. */

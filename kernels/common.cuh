@@ -1,8 +1,8 @@
 // What all device code shares: a kernel's compile-time description, and the sums that a warp holds.
 #pragma once
 
-#include "../modules/core/kernel.hpp"
-#include "../modules/core/params.hpp"
+#include "../modules/core/contract/kernel.hpp"
+#include "../modules/core/contract/params.hpp"
 
 #define GEMM_DEVICE __device__ __forceinline__
 

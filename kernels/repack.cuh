@@ -1,7 +1,7 @@
 // The repacking kernel. What it leaves past a line's end is never read.
 #pragma once
 
-#include "../modules/core/repack.hpp"
+#include "../modules/core/contract/repack.hpp"
 #include "ptx/sync.cuh"
 
 namespace gemm::detail {

@@ -1,6 +1,6 @@
 // Configs, their rules and their plans.
 module;
-#include "core/check.hpp"
+#include "core/api/check.hpp"
 export module gemm:config;
 
 export namespace gemm {

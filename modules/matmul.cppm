@@ -1,6 +1,6 @@
 // Multiplying with a built-in kernel, and asking which one.
 module;
-#include "core/library.hpp"
+#include "core/api/library.hpp"
 
 #include <optional>
 export module gemm:matmul;

@@ -1,7 +1,7 @@
 // Matrices that own their elements.
 module;
-#include "core/library.hpp"
-#include "core/validate.hpp"
+#include "core/api/library.hpp"
+#include "core/api/validate.hpp"
 
 #include <memory>
 #include <vector>

@@ -1,6 +1,6 @@
 // Element types.
 module;
-#include "core/type.hpp"
+#include "core/api/names.hpp"
 export module gemm:numeric;
 
 export namespace gemm {

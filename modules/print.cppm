@@ -1,7 +1,7 @@
 // Text for people: configs as C++, plans and matrices.
 module;
-#include "core/check.hpp"
-#include "core/options.hpp"
+#include "core/api/check.hpp"
+#include "core/api/options.hpp"
 
 #include <ostream>
 export module gemm:print;

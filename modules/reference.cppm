@@ -1,7 +1,7 @@
 // The product on the host: the definition that kernels are tested against.
 module;
-#include "core/addresses.hpp"
-#include "core/epilogue.hpp"
+#include "core/api/addresses.hpp"
+#include "core/contract/epilogue.hpp"
 
 #include <vector>
 export module gemm:reference;

@@ -1,6 +1,6 @@
 // Running exactly the kernel that a Config states.
 module;
-#include "core/library.hpp"
+#include "core/api/library.hpp"
 export module gemm:run;
 
 #pragma clang diagnostic ignored "-Wc++26-extensions" // computed messages

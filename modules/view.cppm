@@ -1,7 +1,7 @@
 // The arguments and the result of a call.
 module;
-#include "core/epilogue.hpp"
-#include "core/status.hpp"
+#include "core/api/status.hpp"
+#include "core/contract/epilogue.hpp"
 export module gemm:view;
 
 export namespace gemm {

@@ -1,5 +1,5 @@
 // The C API: translates its structs, and turns each Status or exception into a code and a message.
-#include "../modules/core/library.hpp"
+#include "../modules/core/api/library.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -133,6 +133,7 @@ Status read_options(const gemm_options* given, Type output, Options& out) {
          .fast_accumulation = options.fast_accumulation != 0,
          .kernel = options.kernel != nullptr ? options.kernel : ""};
   GEMM_TRY(read_optional_view("C", options.c, out.c));
+  GEMM_TRY(read_optional_view("residual", options.residual, out.residual));
   GEMM_TRY(read_optional_view("bias", options.bias, out.bias));
   GEMM_TRY(read_optional_view("row_scale", options.row_scale, out.row_scale));
   return read_optional_view("column_scale", options.column_scale, out.column_scale);

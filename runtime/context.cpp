@@ -1,8 +1,8 @@
 #include "context.hpp"
 
-#include "../modules/core/addresses.hpp"
-#include "../modules/core/library.hpp"
-#include "../modules/core/repack.hpp"
+#include "../modules/core/api/addresses.hpp"
+#include "../modules/core/api/library.hpp"
+#include "../modules/core/contract/repack.hpp"
 
 #include <map>
 #include <mutex>

@@ -1,8 +1,8 @@
 // The calling thread's CUDA context, and what the library keeps for each.
 #pragma once
 
-#include "../modules/core/arch.hpp"
-#include "../modules/core/choice.hpp"
+#include "../modules/core/api/arch.hpp"
+#include "../modules/core/api/choice.hpp"
 
 #include <cuda.h>
 #include <cuda_runtime_api.h>

@@ -1,6 +1,6 @@
 #include "launch.hpp"
 
-#include "../modules/core/addresses.hpp"
+#include "../modules/core/api/addresses.hpp"
 #include "tensor_map.hpp"
 
 #include <random>

@@ -1,9 +1,9 @@
 // The launch path that run and matmul share: from a problem and a kernel to Params, and onto the GPU.
 #pragma once
 
-#include "../modules/core/kernel.hpp"
-#include "../modules/core/tiling.hpp"
+#include "../modules/core/contract/kernel.hpp"
 #include "context.hpp"
+#include "tiling.hpp"
 
 #include <nvtx3/nvToolsExt.h>
 

@@ -1,8 +1,8 @@
 // matmul: it carries out the chooser's decision, panel by panel.
-#include "../modules/core/library.hpp"
-#include "../modules/core/repack.hpp"
-#include "../modules/core/validate.hpp"
-#include "chooser.hpp"
+#include "../modules/core/api/library.hpp"
+#include "../modules/core/api/validate.hpp"
+#include "../modules/core/contract/repack.hpp"
+#include "chooser/chooser.hpp"
 #include "launch.hpp"
 
 #include <algorithm>

@@ -1,5 +1,5 @@
 // Device memory for DeviceMatrix, so that a program needs no CUDA header.
-#include "../modules/core/library.hpp"
+#include "../modules/core/api/library.hpp"
 #include "context.hpp"
 
 namespace gemm::detail {

@@ -1,6 +1,6 @@
 // run<config>: the operands must be what the Config states.
-#include "../modules/core/addresses.hpp"
-#include "../modules/core/library.hpp"
+#include "../modules/core/api/addresses.hpp"
+#include "../modules/core/api/library.hpp"
 #include "launch.hpp"
 
 namespace gemm::detail {

@@ -1,7 +1,7 @@
 // Tensor maps: how TMA is told about a matrix.
 #pragma once
 
-#include "../modules/core/params.hpp"
+#include "../modules/core/contract/params.hpp"
 #include "context.hpp"
 
 namespace gemm::detail {

@@ -2,4 +2,4 @@
 // The names are the very ones that `import gemm;` exports.
 #pragma once
 
-#include "../../modules/core/kernel.hpp"
+#include "../../modules/core/contract/kernel.hpp"

@@ -1,7 +1,7 @@
 // A warp-level multiply for a user's own kernel. Math::wmma builds whole products from the same part.
 #pragma once
 
-#include "../../modules/core/view.hpp"
+#include "../../modules/core/api/view.hpp"
 
 #include <mma.h>
 

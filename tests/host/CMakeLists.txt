@@ -4,7 +4,6 @@ set(suites chooser constant_evaluation edge_cases epilogue loads matrix no_gpu n
 list(TRANSFORM suites APPEND .cpp OUTPUT_VARIABLE sources)
 add_executable(gemm-host-tests main.cpp ${sources})
 target_link_libraries(gemm-host-tests PRIVATE gemm::gemm doctest::doctest CUDA::toolkit)
-target_include_directories(gemm-host-tests PRIVATE ${PROJECT_SOURCE_DIR}/modules)
 # These suites take longer to optimise than to run.
 target_compile_options(gemm-host-tests PRIVATE -O0)
 target_compile_definitions(gemm-host-tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)

@@ -1,5 +1,5 @@
 // A stage that waits for other bytes than TMA sends hangs its kernel.
-#include "core/loads.hpp"
+#include "../../modules/core/contract/loads.hpp"
 #include "random.hpp"
 
 #include <doctest/doctest.h>

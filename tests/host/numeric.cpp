@@ -1,5 +1,5 @@
 // The element types, against the toolkit's own host conversions.
-#include "core/numeric.hpp"
+#include "../../modules/core/api/numeric.hpp"
 #include "random.hpp"
 
 #include <cuda_bf16.h>

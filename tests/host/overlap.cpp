@@ -1,5 +1,5 @@
 // may_overlap() and alignment_bits(), against the bytes that views really touch.
-#include "core/addresses.hpp"
+#include "../../modules/core/api/addresses.hpp"
 #include "random.hpp"
 
 #include <doctest/doctest.h>

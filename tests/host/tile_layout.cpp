@@ -1,6 +1,6 @@
 // Shared-memory layouts, against the PTX manual's description of swizzles and wgmma descriptors.
-#include "core/tile_layout.hpp"
-#include "core/check.hpp"
+#include "../../modules/core/contract/tile_layout.hpp"
+#include "../../modules/core/api/check.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,5 +1,5 @@
 // How a launch covers a product: the way of its tile order, and the width of its tiles.
-#include "core/tiling.hpp"
+#include "../../runtime/tiling.hpp"
 #include "random.hpp"
 
 #include <doctest/doctest.h>

@@ -1,5 +1,6 @@
 // The index arithmetic that deals tiles and slices of K to blocks.
-#include "core/work.hpp"
+#include "../../modules/core/contract/work.hpp"
+#include "../../modules/core/api/names.hpp"
 #include "random.hpp"
 
 #include <doctest/doctest.h>

@@ -5,7 +5,7 @@ set -euo pipefail
 # exports LIBRARY SOURCE_FOLDER: the library exports just what gemm.h and library.hpp declare.
 step_exports() {
   diff <(nm --dynamic --defined-only --demangle "$1" | sed -E 's/^\S+ \S (gemm::detail::)?//; s/[([].*//' | sort -u) \
-    <(grep -hoP '^(?!static)\w[^(/]* \K\w+(?=\()' "$2/include/gemm.h" "$2/modules/core/library.hpp" | sort -u)
+    <(grep -hoP '^(?!static)\w[^(/]* \K\w+(?=\()' "$2/include/gemm.h" "$2/modules/core/api/library.hpp" | sort -u)
 }
 
 # install BUILD_FOLDER PREFIX: installs somewhere else, and moves the result to the prefix.

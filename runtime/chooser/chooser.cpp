@@ -1,8 +1,8 @@
 #include "chooser.hpp"
 
-#include "../modules/core/addresses.hpp"
-#include "../modules/core/cost_model.hpp"
-#include "launch.hpp"
+#include "../../modules/core/api/addresses.hpp"
+#include "../launch.hpp"
+#include "cost_model.hpp"
 
 #include <algorithm>
 #include <map>

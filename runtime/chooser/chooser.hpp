@@ -1,8 +1,8 @@
 // The chooser: it lists the ways in which the built-in kernels can run a problem, and estimates each one's time.
 #pragma once
 
-#include "../modules/core/kernel.hpp"
-#include "../modules/core/tiling.hpp"
+#include "../../modules/core/contract/kernel.hpp"
+#include "../tiling.hpp"
 
 #include <vector>
 

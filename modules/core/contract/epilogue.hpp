@@ -1,47 +1,14 @@
 // What happens to a sum on its way to D. Kernels and the host reference run this same code.
 #pragma once
 
+#include "../api/functor.hpp"
+#include "../api/options.hpp"
 #include "activation.hpp"
 
 #include <utility>
 
 namespace gemm {
-
-// The element of D that an epilogue is called for.
-struct Position {
-  int row = 0;
-  int column = 0;
-  int batch = 0;
-};
-
 namespace detail {
-template <class F, class Value>
-concept CallableAsEpilogue = requires(const F functor, Value value, Position at) {
-  { functor(value, at) } -> std::convertible_to<Value>;
-};
-struct Identity {
-  template <class Value> constexpr Value operator()(Value value, Position /*at*/) const { return value; }
-};
-} // namespace detail
-
-// A user's own epilogue: `constexpr Value operator()(Value, Position) const` on a struct that can be copied to
-// the GPU. Value is float unless D is s32, f64 or complex, when it is D's type.
-template <class F, class Value = float>
-concept Epilogue = std::is_trivially_copyable_v<F> && detail::CallableAsEpilogue<F, Value>;
-
-namespace detail {
-
-// Says which part of the concept a functor lacks.
-template <class F, class Value> constexpr bool require_epilogue() {
-  constexpr bool copyable = std::is_trivially_copyable_v<F>; // named, or Clang buries the sentence in notes
-  constexpr bool callable = CallableAsEpilogue<F, Value>;
-  static_assert(copyable,
-                "gemm: an epilogue is copied to the GPU, so it must be trivially copyable: hold views, not owners");
-  static_assert(callable, "gemm: an epilogue needs the member "
-                          "`constexpr float operator()(float value, gemm::Position at) const`, "
-                          "with D's type for float if D is s32, f64 or complex");
-  return Epilogue<F, Value>;
-}
 
 // A tensor that the epilogue reads. A stride of 0 broadcasts it.
 struct Term {

@@ -1,8 +1,8 @@
 // The time that a launch should take. It ranks the ways to run a product, so it need only be right about differences.
 #pragma once
 
+#include "../tiling.hpp"
 #include "cost_constants.hpp"
-#include "tiling.hpp"
 
 namespace gemm::detail {
 

@@ -1,7 +1,7 @@
 // The result of every call that can fail.
 #pragma once
 
-#include "text.hpp"
+#include "../support/text.hpp"
 
 #include <new>
 

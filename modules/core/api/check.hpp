@@ -1,7 +1,7 @@
 // check(): applies the rules to a Config. It is total, so an invalid Config is a question and not an error.
 #pragma once
 
-#include "plan.hpp"
+#include "../contract/plan.hpp"
 #include "rule.hpp"
 
 namespace gemm {

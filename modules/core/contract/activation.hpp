@@ -1,7 +1,7 @@
 // Activation functions that run in a kernel, on the host and in constant expressions.
 #pragma once
 
-#include "options.hpp"
+#include "../api/modes.hpp"
 
 #include <cmath>
 

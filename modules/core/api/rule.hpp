@@ -1,7 +1,7 @@
 // The rules that a Config can break, and the sentence for each.
 #pragma once
 
-#include "arch.hpp"
+#include "names.hpp"
 
 namespace gemm {
 

@@ -1,8 +1,8 @@
 // How one launch covers a product: its tiles, its workers, and its scratch memory.
 #pragma once
 
-#include "choice.hpp"
-#include "params.hpp"
+#include "../modules/core/api/choice.hpp"
+#include "../modules/core/contract/params.hpp"
 
 #include <compare>
 

@@ -2,7 +2,7 @@
 // chosen at launch, so one entry stands for many Configs.
 #pragma once
 
-#include "kernel.hpp"
+#include "../../modules/core/contract/kernel.hpp"
 
 #include <array>
 

@@ -7,8 +7,6 @@ namespace gemm {
 
 enum class Order { row_major, column_major };
 
-constexpr std::string_view name(Order order) { return detail::name_in({"row_major", "column_major"}, order); }
-
 namespace detail {
 
 constexpr Order opposite(Order order) { return order == Order::row_major ? Order::column_major : Order::row_major; }

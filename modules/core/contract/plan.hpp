@@ -1,15 +1,14 @@
 // Plan: a Config with every decision made. Kernels read it and decide nothing.
 #pragma once
 
-#include "arch.hpp"
+#include "../api/arch.hpp"
+
+#include <initializer_list>
 
 namespace gemm {
 
 enum class Loader { tma, cp_async, registers };
 enum class Store { tma, registers };
-
-constexpr std::string_view name(Loader loader) { return detail::name_in({"tma", "cp_async", "registers"}, loader); }
-constexpr std::string_view name(Store store) { return detail::name_in({"tma", "registers"}, store); }
 
 // Offsets and sizes in bytes. On Hopper the parts follow each other. The other policies have no barriers, and
 // their staging reuses the ring.

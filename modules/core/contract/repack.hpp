@@ -1,7 +1,7 @@
 // The pass that copies an operand into the alignment, order and type that a kernel needs.
 #pragma once
 
-#include "integer.hpp"
+#include "../support/integer.hpp"
 
 namespace gemm::detail {
 

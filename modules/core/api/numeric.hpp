@@ -1,7 +1,7 @@
 // The element types that C++ lacks. Conversions are constexpr, and one instruction on a GPU that has it.
 #pragma once
 
-#include "integer.hpp"
+#include "../support/integer.hpp"
 
 #include <concepts>
 

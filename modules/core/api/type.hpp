@@ -2,7 +2,6 @@
 #pragma once
 
 #include "numeric.hpp"
-#include "text.hpp"
 
 namespace gemm {
 
@@ -43,7 +42,6 @@ constexpr Format format(Type type) {
 
 } // namespace detail
 
-constexpr std::string_view name(Type type) { return detail::format(type).name; }
 constexpr int bits(Type type) { return detail::format(type).bits; }
 
 namespace detail {

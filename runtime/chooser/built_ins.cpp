@@ -1,9 +1,9 @@
 // The table of built-in kernels, and the words that describe a decision among them.
-#include "../modules/core/built_ins.hpp"
+#include "built_ins.hpp"
 
-#include "../modules/core/library.hpp"
+#include "../../modules/core/api/library.hpp"
+#include "../launch.hpp"
 #include "chooser.hpp"
-#include "launch.hpp"
 
 namespace gemm::detail {
 namespace {

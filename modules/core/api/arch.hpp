@@ -60,6 +60,4 @@ constexpr bool reads_either_order(Math math, Type type) {
 
 } // namespace detail
 
-constexpr std::string_view name(Arch arch) { return detail::limits(arch).name; }
-
 } // namespace gemm

@@ -1,7 +1,7 @@
 // The seam between host code, which Clang compiles, and kernel units, which nvcc does.
 #pragma once
 
-#include "check.hpp"
+#include "../api/check.hpp"
 #include "epilogue.hpp"
 
 namespace gemm::detail {

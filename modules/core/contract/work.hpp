@@ -2,7 +2,7 @@
 // cluster that share their loads; a tile here is what one worker computes at a time.
 #pragma once
 
-#include "options.hpp"
+#include "../api/modes.hpp"
 
 namespace gemm::detail {
 

@@ -1,8 +1,8 @@
 // The entry points of the shared library, which the module's functions call.
 #pragma once
 
+#include "../contract/kernel.hpp"
 #include "choice.hpp"
-#include "kernel.hpp"
 
 #include <vector>
 

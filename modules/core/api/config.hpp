@@ -50,11 +50,4 @@ struct Config {
   constexpr bool operator==(const Config&) const = default;
 };
 
-constexpr std::string_view name(Math math) {
-  return detail::name_in({"automatic", "wgmma", "mma", "wmma", "simt"}, math);
-}
-constexpr std::string_view name(Schedule schedule) {
-  return detail::name_in({"automatic", "cooperative", "pingpong"}, schedule);
-}
-
 } // namespace gemm

@@ -1,0 +1,60 @@
+// What a call can ask for besides its three operands.
+#pragma once
+
+#include "any_view.hpp"
+#include "names.hpp"
+
+#include <cstddef>
+
+struct CUstream_st;
+
+namespace gemm {
+
+// Device memory that a call may overwrite, aligned to 16 bytes. Its contents do not matter.
+struct Workspace {
+  void* data = nullptr;
+  std::size_t bytes = 0;
+};
+
+// D = activation(alpha * row_scale * column_scale * (A B) + beta * C + bias) + residual
+struct Options {
+  Scalar alpha = 1;
+  Scalar beta = 0;
+  AnyView c{};            // D's type and extents; may be D itself; not read when beta is 0
+  AnyView bias{};         // 1 x N for each column, or M x 1 for each row
+  AnyView row_scale{};    // f32: M x 1, or 1 x 1 for all of A
+  AnyView column_scale{}; // f32: 1 x N, or 1 x 1 for all of B
+  Activation activation = Activation::none;
+  CUstream_st* stream = nullptr;
+  int split_k = 0; // slices of K; 0 leaves it to matmul, and means 1 to run
+  Reduction reduction = Reduction::automatic;
+  Workspace workspace{};        // without one, scratch memory comes from a stream-ordered pool
+  bool batch_invariant = false; // a row's bits do not depend on M or on the batch count
+  int max_sms = 0;              // 0 uses every SM
+  Popcount popcount = Popcount::of_and;
+  // For matmul. A Config states these itself.
+  bool tf32 = false;              // multiply f32 operands as tf32
+  bool fast_accumulation = false; // leave fp8 sums in the tensor cores' short accumulator
+  std::string_view kernel{};      // the name of the built-in kernel to use
+
+  AnyView residual{}; // D's type and extents; may be D itself
+};
+
+namespace detail {
+
+// The arguments of one call.
+struct Problem {
+  AnyView a;
+  AnyView b;
+  AnyMutableView d;
+  Options options;
+
+  [[nodiscard]] constexpr Index m() const { return a.rows; }
+  [[nodiscard]] constexpr Index n() const { return b.columns; } // twice D's when gated
+  [[nodiscard]] constexpr Index k() const { return a.columns; }
+  [[nodiscard]] constexpr bool gated() const { return is_gated(options.activation); }
+  [[nodiscard]] constexpr bool reads_operands() const { return k() > 0 && !options.alpha.is_known_zero(); }
+};
+
+} // namespace detail
+} // namespace gemm
