@@ -18,6 +18,20 @@ struct Context {
 
 Status current_context(const Context*& context);
 
+// The part of `gpu` that a call may use if it must leave all but `max_sms` SMs free. 0 leaves none free.
+constexpr Gpu limited_to(Gpu gpu, int max_sms) {
+  if (max_sms <= 0 || max_sms >= gpu.sms) return gpu;
+  gpu.sms = max_sms;
+  for (int blocks = 2; blocks <= max_cluster_blocks; ++blocks) {
+    int& filled = gpu.sms_in_clusters[blocks];
+    filled = blocks > max_sms ? -1 : min(filled, max_sms / blocks * blocks);
+  }
+  return gpu;
+}
+
+// The GPU to plan a call for: the SMs of its stream's context, which may be a green one, within Options::max_sms.
+Status available_gpu(const Context& context, const Options& options, Gpu& gpu);
+
 // sm90a code runs only on Hopper. The other builds run on newer GPUs through their PTX.
 inline Status require_architecture(const Gpu& gpu) {
   if (gpu.arch == build_arch || (gpu.arch > build_arch && build_arch != Arch::sm90)) return {};
@@ -37,22 +51,5 @@ struct LaunchShape {
 
 Status launch_kernel(const Context& context, const void* kernel, LaunchShape shape, const Options& options,
                      const void* first_argument, const void* second_argument = nullptr);
-
-// A call's scratch memory: the caller's workspace, or else the pool's until the stream has passed the call.
-class Scratch {
-public:
-  Scratch() = default;
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch();
-
-  Status acquire(const Context& context, const Problem& problem, std::size_t bytes);
-  [[nodiscard]] char* data() const { return static_cast<char*>(data_); }
-
-private:
-  void* data_ = nullptr;
-  bool pooled_ = false;
-  cudaStream_t stream_ = nullptr;
-};
 
 } // namespace gemm::detail

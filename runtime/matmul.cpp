@@ -4,6 +4,7 @@
 #include "../modules/core/contract/repack.hpp"
 #include "chooser/chooser.hpp"
 #include "launch.hpp"
+#include "scratch.hpp"
 
 #include <algorithm>
 

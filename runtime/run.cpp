@@ -2,6 +2,7 @@
 #include "../modules/core/api/addresses.hpp"
 #include "../modules/core/api/library.hpp"
 #include "launch.hpp"
+#include "scratch.hpp"
 
 namespace gemm::detail {
 namespace {

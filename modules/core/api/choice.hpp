@@ -15,7 +15,8 @@ struct Gpu {
   int sms = 132;
   double memory_gb_per_s = 3352;
   int shared_bytes = 227 * 1024; // for one block
-  // Entry i: the SMs that clusters of i blocks can fill, since a cluster cannot span GPCs. 0 is estimated.
+  // Entry i: the SMs that clusters of i blocks can fill, since a cluster cannot span GPCs. It is -1 if no such cluster
+  // fits, and 0 to have it estimated.
   std::array<int, 9> sms_in_clusters{};
 };
 
