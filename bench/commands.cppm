@@ -105,7 +105,7 @@ export bool list_kernels() {
 
 export struct Run {
   std::vector<Shape> shapes;
-  Settings settings;
+  Method method;
   std::string results_path;
   std::string kernels_path;
   bool shows_configs = false;
@@ -118,7 +118,7 @@ export bool dry_run(const Run& run) {
   say("{}", choice_header());
   for (const Shape& shape : run.shapes) {
     try {
-      const auto ways = ways_to_run(shape, run.settings.kernel, run.settings.candidates(), gemm::Gpu{});
+      const auto ways = ways_to_run(shape, run.method.kernel, run.method.candidates(), gemm::Gpu{});
       for (const gemm::Choice& way : ways) say("{}", join(to_cells(shape, way)));
       if (run.shows_configs) print_choice("The choice", ways.front());
     } catch (const std::runtime_error& error) {
@@ -137,15 +137,15 @@ bool measure_shapes(const Run& run, Device& device) {
       most_bytes = std::max(most_bytes, bytes); // a larger row allocates for itself, and fails alone
   device.arena(most_bytes);
 
-  Report report(run.shapes, run.settings, device.properties.name, run.results_path, run.kernels_path);
+  Report report(run.shapes, run.method, device.properties.name, run.results_path, run.kernels_path);
   const Observer observe = [&](const Shape& shape, const Screened& candidate) { report.add(shape, candidate); };
   for (const Shape& shape : run.shapes) {
-    const Result result = measure(shape, run.settings, cublas, device, observe);
-    report.add(result);
+    const std::vector<Result> results = measure(shape, run.method, cublas, device, observe);
+    for (const Result& result : results) report.add(result);
     if (!device.recover()) fail("a kernel faulted in {}, and the GPU takes no more work from this process", shape.name);
-    if (run.shows_configs && result.gemm_us) print_choice("The choice", result.choice);
-    if (run.shows_configs && result.best_us && result.best_us < result.gemm_us)
-      print_choice("The fastest", result.best);
+    const Result& first = results.front();
+    if (run.shows_configs && first.gemm_us) print_choice("The choice", first.choice);
+    if (run.shows_configs && first.best_us && first.best_us < first.gemm_us) print_choice("The fastest", first.best);
   }
   if (!run.shows_configs) report.print_groups();
   return report.all_ok();

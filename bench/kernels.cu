@@ -212,6 +212,8 @@ template <class T> void launch_swiglu(const Matrix& wide, const Matrix& d, cudaS
                      static_cast<Vector<T>*>(d.data), static_cast<unsigned>(gate_run(d) / vector_elements), count);
 }
 
+__global__ void touch_kernel(std::uint8_t* bytes) { bytes[threadIdx.x] = 0x3f; }
+
 __device__ std::uint64_t now_ns() {
   std::uint64_t time = 0;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
@@ -246,6 +248,11 @@ bool can_apply_swiglu(const Matrix& d) {
 void apply_swiglu(const Matrix& wide, const Matrix& d, cudaStream_t stream) {
   if (d.type == Type::f16) launch_swiglu<__half>(wide, d, stream);
   else launch_swiglu<__nv_bfloat16>(wide, d, stream);
+}
+
+void touch(const Matrix& matrix, cudaStream_t stream) {
+  const auto bytes = static_cast<unsigned>(std::clamp<std::size_t>(matrix.bytes() / 2, 1, 8));
+  launch(touch_kernel, 1, bytes, stream, static_cast<std::uint8_t*>(matrix.data));
 }
 
 void rest(double microseconds, cudaStream_t stream) {

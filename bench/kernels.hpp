@@ -71,6 +71,10 @@ void compare(const Matrix& d, const Expectation& expected, double limit, Compari
 bool can_apply_swiglu(const Matrix& d);
 void apply_swiglu(const Matrix& wide, const Matrix& d, CUstream_st* stream);
 
+// An ordinary kernel of one block, which sets the matrix's first few bytes to a pattern that is a modest number in
+// every type. It reads nothing, so its time does not depend on what the L2 holds.
+void touch(const Matrix& matrix, CUstream_st* stream);
+
 // Holds the stream up while the GPU does next to nothing.
 void rest(double microseconds, CUstream_st* stream);
 

@@ -9,16 +9,24 @@ import bench.commands;
 import bench.csv;
 import bench.shape;
 import bench.shapes_file;
+import bench.timing;
 
 namespace {
 
 constexpr auto examples = R"(Examples:
   gemm-bench --shapes bench/shapes.csv --csv results.csv
-  gemm-bench --shapes bench/shapes.csv --group decode --top 8
+  gemm-bench --shapes bench/shapes.csv --group decode --top 8 --setting between chain
   gemm-bench --shapes bench/shapes.csv --group medium --all-kernels --kernels-csv kernels.csv
   gemm-bench --m 777 --n 4096 --k 14336 --input bf16 --all-kernels
   gemm-bench --m 4096 --n 4096 --k 4096 --kernel f16-pingpong-128x192
   gemm-bench --explain --tile 128x256x64 --cluster 2x1 --stages 4
+
+A setting says what comes before each product. --all-kernels screens in the first.
+  between    An ordinary kernel that writes to its A, as in a model. That
+             kernel's own time is taken off.
+  chain      Another product, so that launches can overlap.
+  cold       A write of 256 MB. One launch is timed.
+  sustained  Half a second of products, with no rest. The energy is given too.
 
 A shapes file is CSV with the columns group,name,input,output,layouts,m,n,k,batch
 and, if wanted, mode. Their values are those of the flags with the same names.
@@ -40,6 +48,7 @@ struct Flags {
   std::string shapes_path;
   std::vector<std::string> groups;
   std::vector<std::string> names;
+  std::vector<std::string> settings{"between"};
   bench::ShapeText problem;
   bench::ConfigText config;
   bool dry_run = false;
@@ -80,15 +89,19 @@ void declare(CLI::App& app, Flags& flags) {
   for (auto* format : formats) format->excludes(shapes);
 
   heading("Measuring");
-  auto& settings = flags.run.settings;
-  auto* csv = with_default("--csv", flags.run.results_path, "Write a line for each problem", "OUT");
-  with_default("--rounds", settings.rounds, "Samples for each median", "N")->check(CLI::Range(1, 1000));
-  app.add_option("--top", settings.top, "Also time the best of cuBLASLt's first N algorithms")
+  auto& method = flags.run.method;
+  app.add_option("--setting", flags.settings, "One or more of between, chain, cold and sustained")
+      ->delimiter(',')
+      ->default_str("between")
+      ->type_name("NAME");
+  auto* csv = with_default("--csv", flags.run.results_path, "Write a line for each problem and setting", "OUT");
+  with_default("--rounds", method.rounds, "Samples for each median", "N")->check(CLI::Range(1, 1000));
+  app.add_option("--top", method.top, "Also time the best of cuBLASLt's first N algorithms")
       ->check(CLI::Range(1, 64))
       ->type_name("N");
-  auto* kernel = with_default("--kernel", settings.kernel, "Use, or explain, this built-in kernel", "NAME");
-  auto* all = app.add_flag("--all-kernels", settings.all_kernels, "Time the candidates, and say what the choice loses");
-  with_default("--max-candidates", settings.max_candidates, "Only the best N by estimate; 0 is all", "N")
+  auto* kernel = with_default("--kernel", method.kernel, "Use, or explain, this built-in kernel", "NAME");
+  auto* all = app.add_flag("--all-kernels", method.all_kernels, "Time the candidates, and say what the choice loses");
+  with_default("--max-candidates", method.max_candidates, "Only the best N by estimate; 0 is all", "N")
       ->check(CLI::Range(0, 100000))
       ->needs(all);
   auto* kernels_csv = with_default("--kernels-csv", flags.run.kernels_path, "Write a line for each candidate", "OUT");
@@ -134,11 +147,23 @@ void check_outputs(const Flags& flags) {
   }
 }
 
+std::vector<bench::Setting> parse_settings(const std::vector<std::string>& names) {
+  using enum bench::Setting;
+  std::vector<bench::Setting> settings;
+  for (const std::string& name : names) {
+    const bench::Setting setting = bench::parse_name("--setting", name, {between, chain, cold, sustained});
+    if (std::ranges::count(settings, setting) == 0) settings.push_back(setting);
+  }
+  if (settings.empty()) bench::fail("--setting names no setting");
+  return settings;
+}
+
 bool carry_out(Flags& flags) {
   bench::Run& run = flags.run;
+  run.method.settings = parse_settings(flags.settings);
   if (flags.list) return bench::list_kernels();
-  if (!run.settings.kernel.empty()) {
-    const auto config = bench::built_in_config(run.settings.kernel);
+  if (!run.method.kernel.empty()) {
+    const auto config = bench::built_in_config(run.method.kernel);
     if (flags.explain) return bench::explain(config);
   }
   if (flags.explain) return bench::explain(bench::parse_config(bench::parse_formats(flags.problem), flags.config));
@@ -151,7 +176,7 @@ bool carry_out(Flags& flags) {
   } else if (!flags.problem.m.empty()) {
     run.shapes = {bench::parse_shape(flags.problem)};
     run.shows_configs = true;
-  } else if (!run.shows_host_cost || !run.results_path.empty() || run.settings.all_kernels) {
+  } else if (!run.shows_host_cost || !run.results_path.empty() || run.method.all_kernels) {
     bench::fail("there is nothing to measure: give --shapes, or --m, --n and --k; --help has examples");
   }
   check_outputs(flags);

@@ -14,6 +14,7 @@ import bench.csv;
 import bench.device;
 import bench.measure;
 import bench.shape;
+import bench.timing;
 import gemm;
 
 namespace bench {
@@ -26,6 +27,7 @@ export template <class... Values> void say(std::format_string<Values...> line, V
 
 std::string fixed(Figure value, int decimals) { return value ? std::format("{:.{}f}", *value, decimals) : ""; }
 std::string rough(Figure value) { return value ? std::format("{:.1e}", *value) : ""; }
+std::string precise(Figure value) { return fixed(value, 7); }
 std::string percent(Figure value) { return value ? std::format("{:.1f}%", 100 * *value) : ""; }
 std::string flag(bool value) { return value ? "1" : "0"; }
 
@@ -100,19 +102,21 @@ Cells describe_gpu() {
 
 export class Report {
 public:
-  Report(const std::vector<Shape>& shapes, const Settings& settings, std::string card, const std::string& results_path,
+  Report(const std::vector<Shape>& shapes, const Method& method, std::string card, const std::string& results_path,
          const std::string& kernels_path)
-      : settings_(settings), card_(std::move(card)),
+      : method_(method), card_(std::move(card)),
         results_(results_path, "group,name,gemm_us,cublas_us,ratio,error,ok,cublas_best_us,ratio_best,kernel,cluster,"
-                               "swapped,split_k,reduction,tflops,card,best_kernel,best_us,loss,fault"),
-        kernels_(kernels_path, choice_header() + ",us,ok,cublas_us,repacked,sms,memory_gb_per_s,sms_in_clusters"),
-        total_(shapes.size()) {
+                               "swapped,split_k,reduction,tflops,card,best_kernel,best_us,loss,fault,setting,"
+                               "gemm_joules,cublas_joules"),
+        kernels_(kernels_path,
+                 choice_header() + ",us,ok,cublas_us,repacked,sms,memory_gb_per_s,sms_in_clusters,setting,joules"),
+        total_(shapes.size() * method.settings.size()) {
     for (const Shape& shape : shapes) {
       group_width_ = std::max(group_width_, shape.group.size());
       name_width_ = std::max(name_width_, shape.name.size());
     }
     say("{}. A ratio is cuBLASLt's time over gemm's: above 1, gemm is faster.", card_);
-    print_line("", "group", "name", {"gemm_us", "cublas_us", "ratio", "top", "TFLOP/s", "error"}, "kernel");
+    print_line("", "group", "name", "setting", {"gemm_us", "cublas_us", "ratio", "top", "TFLOP/s", "error"}, "kernel");
   }
 
   void add(const Shape& shape, const Screened& candidate) {
@@ -120,6 +124,7 @@ public:
     cells.insert(cells.end(), {fixed(candidate.us, 3), flag(candidate.fault.empty()), fixed(candidate.cublas_us, 3),
                                flag(candidate.choice.repacks_a || candidate.choice.repacks_b)});
     cells.insert(cells.end(), gpu_.begin(), gpu_.end());
+    cells.insert(cells.end(), {std::string(name(method_.settings.front())), precise(candidate.joules)});
     kernels_.write(cells);
     if (!candidate.fault.empty()) say("FAILED {}, {}: {}", shape.name, describe(candidate.choice), candidate.fault);
   }
@@ -149,44 +154,31 @@ public:
                     row.best_us ? describe(row.best) : "",
                     fixed(row.best_us, 3),
                     fixed(loss(row), 4),
-                    row.fault});
+                    row.fault,
+                    std::string(name(row.setting)),
+                    precise(row.gemm_joules),
+                    precise(row.cublas_joules)});
 
     std::string remarks = if_chosen(describe(choice));
     if (loss(row) > 0) remarks += std::format("; loses {} to {}", percent(loss(row)), describe(row.best));
+    if (row.gemm_joules) remarks += std::format("; {:.4g} J", *row.gemm_joules);
+    if (row.cublas_joules) remarks += std::format(", cuBLASLt {:.4g} J", *row.cublas_joules);
     if (!row.fault.empty()) remarks += std::format("{}FAILED: {}", if_chosen("; "), row.fault);
-    print_line(std::format("{}/{}", rows_.size(), total_), row.shape.group, row.shape.name,
+    print_line(std::format("{}/{}", rows_.size(), total_), row.shape.group, row.shape.name, name(row.setting),
                {fixed(row.gemm_us, 2), row.gemm_us && !row.cublas_us ? "refused" : fixed(row.cublas_us, 2),
                 fixed(ratio(row), 3), fixed(ratio_best(row), 3), fixed(tflops(row), 1), rough(row.error)},
                remarks);
   }
 
   void print_groups() const {
-    const auto print = [&](const Cells& cells) {
-      say("{:<{}} {:>5} {:>8} {:>8}{}{}", cells[0], group_width_, cells[1], cells[2], cells[3],
-          settings_.top > 0 ? std::format(" {:>8}", cells[4]) : "",
-          settings_.all_kernels ? std::format(" {:>10}", cells[5]) : "");
-    };
-    say("");
-    print({"group", "ok", "geomean", "minimum", std::format("top {}", settings_.top), "mean loss"});
-    for (const Result& first : rows_) {
-      const auto same_group = [&](const Result& row) { return row.shape.group == first.shape.group; };
-      if (&*std::ranges::find_if(rows_, same_group) != &first) continue;
-      std::vector<Result> group;
-      std::ranges::copy_if(rows_, std::back_inserter(group), same_group);
-      const std::vector<double> ratios = figures(group, ratio);
-      print({first.shape.group, std::format("{}/{}", count_ok(group), group.size()), fixed(geometric_mean(ratios), 3),
-             fixed(ratios.empty() ? Figure{} : std::ranges::min(ratios), 3),
-             fixed(geometric_mean(figures(group, ratio_best)), 3), percent(mean(figures(group, loss)))});
-    }
-    if (const Figure lost = mean(figures(rows_, loss)))
-      say("The choice loses {} to the best candidate, on average.", percent(lost));
+    for (const Setting setting : method_.settings) print_groups(setting);
     if (!all_ok()) say("{} of {} rows FAILED, and are not in the means.", total_ - count_ok(rows_), total_);
   }
 
   [[nodiscard]] bool all_ok() const { return count_ok(rows_) == total_; }
 
 private:
-  Settings settings_;
+  Method method_;
   std::string card_;
   Cells gpu_ = describe_gpu();
   CsvFile results_;
@@ -200,11 +192,35 @@ private:
     return std::ranges::count(rows, std::string(), &Result::fault);
   }
 
-  void print_line(std::string_view progress, std::string_view group, std::string_view name, const Cells& numbers,
-                  std::string_view remarks) const {
-    say("{:>5} {:<{}} {:<{}} {:>8} {:>9} {:>6}{} {:>7} {:>7}  {}", progress, group, group_width_, name, name_width_,
-        numbers[0], numbers[1], numbers[2], settings_.top > 0 ? std::format(" {:>6}", numbers[3]) : "", numbers[4],
-        numbers[5], remarks);
+  void print_groups(Setting setting) const {
+    std::vector<Result> rows;
+    std::ranges::copy_if(rows_, std::back_inserter(rows), [&](const Result& row) { return row.setting == setting; });
+    const auto print = [&](const Cells& cells) {
+      say("{:<{}} {:>5} {:>8} {:>8}{}{}", cells[0], group_width_, cells[1], cells[2], cells[3],
+          method_.top > 0 ? std::format(" {:>8}", cells[4]) : "",
+          method_.all_kernels ? std::format(" {:>10}", cells[5]) : "");
+    };
+    say("\nIn the {} setting:", name(setting));
+    print({"group", "ok", "geomean", "minimum", std::format("top {}", method_.top), "mean loss"});
+    for (const Result& first : rows) {
+      const auto same_group = [&](const Result& row) { return row.shape.group == first.shape.group; };
+      if (&*std::ranges::find_if(rows, same_group) != &first) continue;
+      std::vector<Result> group;
+      std::ranges::copy_if(rows_, std::back_inserter(group), same_group);
+      const std::vector<double> ratios = figures(group, ratio);
+      print({first.shape.group, std::format("{}/{}", count_ok(group), group.size()), fixed(geometric_mean(ratios), 3),
+             fixed(ratios.empty() ? Figure{} : std::ranges::min(ratios), 3),
+             fixed(geometric_mean(figures(group, ratio_best)), 3), percent(mean(figures(group, loss)))});
+    }
+    if (const Figure lost = mean(figures(rows, loss)))
+      say("The choice loses {} to the best candidate, on average.", percent(lost));
+  }
+
+  void print_line(std::string_view progress, std::string_view group, std::string_view name, std::string_view setting,
+                  const Cells& numbers, std::string_view remarks) const {
+    say("{:>7} {:<{}} {:<{}} {:<9} {:>8} {:>9} {:>6}{} {:>7} {:>7}  {}", progress, group, group_width_, name,
+        name_width_, setting, numbers[0], numbers[1], numbers[2],
+        method_.top > 0 ? std::format(" {:>6}", numbers[3]) : "", numbers[4], numbers[5], remarks);
   }
 };
 

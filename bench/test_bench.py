@@ -60,6 +60,7 @@ class Flags(Case):
             (("--tile", "128x128x64"), "--tile requires --explain"),
             ((*PROBLEM, "--batch", "0"), "batch is '0'"),
             ((*PROBLEM, "--rounds", "0"), "--rounds"),
+            ((*PROBLEM, "--setting", "chain", "warm"), "--setting is 'warm', but it must be one of between, chain"),
             ((*PROBLEM, "--kernel", "fastest"), "no built-in kernel is called 'fastest'"),
             ((*PROBLEM, "--csv", "/no/such/folder/out.csv"), "folder does not exist"),
             (("--m", "1", "--n", "3", "--k", "1", "--mode", "swiglu"), "swiglu needs it even"),

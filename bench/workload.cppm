@@ -49,12 +49,13 @@ struct Workload {
   std::vector<Operands> sets; // used in turn, so that no launch finds its operands in the L2
   void* gemm_workspace;
   void* cublas_workspace;
+  void* ballast; // written to push everything else out of the L2
   Comparison* comparison;
 
   // Only places the operands. The scales keep results near 1, where activations bend and no format overflows.
   Workload(const Shape& problem, Arena& arena, std::size_t l2_bytes)
       : shape(problem), gemm_workspace(arena.take(workspace_bytes)), cublas_workspace(arena.take(workspace_bytes)),
-        comparison(static_cast<Comparison*>(arena.take(sizeof(Comparison)))) {
+        ballast(arena.take(ballast_bytes)), comparison(static_cast<Comparison*>(arena.take(sizeof(Comparison)))) {
     const auto place = [&](Type type, Order order, std::int64_t rows, std::int64_t columns, std::int64_t batches) {
       Matrix matrix{type == Type::tf32 ? Type::f32 : type, order, rows, columns, batches};
       matrix.data = arena.take(matrix.bytes());
@@ -93,6 +94,7 @@ struct Workload {
       fill_random(set.a, 1, ++seed, device.stream);
       fill_random(set.b, is_fp8(shape.a) ? 1 : 1 / root_k(), ++seed, device.stream);
     }
+    touch(sets.front().a, device.stream); // so that the expected sums still hold after the between setting has run
     fill_random(request.bias, 1, ++seed, device.stream);
     std::array<float, 2 * scale_stride> scales{0.5};
     scales[scale_stride] = 2 / root_k();
@@ -100,6 +102,8 @@ struct Workload {
       require(cudaMemcpyAsync(request.scales, scales.data(), sizeof(scales), cudaMemcpyHostToDevice, device.stream));
     device.finish();
   }
+
+  void empty_l2(const Device& device) const { require(cudaMemsetAsync(ballast, 0x5a, ballast_bytes, device.stream)); }
 
   [[nodiscard]] gemm::Options options(std::string_view kernel) const {
     gemm::Options options{.alpha = request.alpha, .tf32 = request.tf32, .kernel = kernel};
@@ -120,6 +124,7 @@ struct Workload {
   static constexpr int scale_stride = 4; // cuBLASLt wants each scale aligned to 16 bytes
 
 private:
+  static constexpr std::size_t ballast_bytes = 256 << 20;
   static constexpr std::size_t l2_multiple = 8;
   static constexpr std::size_t fewest_sets = 2;
   static constexpr std::size_t most_sets = 256;
