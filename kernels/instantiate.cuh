@@ -31,8 +31,8 @@ template <Config config, class Functor, bool flexible> KernelCode instantiate() 
   }
 }
 
-template <Config config, class Functor>
-KernelCode Compile_this_Config_with_gemm_add_kernels_in_CMake<config, Functor>::code() {
+template <Config config, class Functor, class Advice>
+KernelCode Compile_this_Config_with_gemm_add_kernels_in_CMake<config, Functor, Advice>::code() {
   return instantiate<config, Functor, false>();
 }
 

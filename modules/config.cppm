@@ -1,6 +1,6 @@
 // Configs, their rules and their plans.
 module;
-#include "core/api/check.hpp"
+#include "core/api/valid.hpp"
 export module gemm:config;
 
 export namespace gemm {

@@ -2,4 +2,5 @@
 // The names are the very ones that `import gemm;` exports.
 #pragma once
 
+#include "../../modules/core/api/valid.hpp"
 #include "../../modules/core/contract/kernel.hpp"

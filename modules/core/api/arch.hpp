@@ -49,7 +49,9 @@ constexpr int first_arch(Math math, Type type) {
   return math == Math::wgmma ? row.wgmma : math == Math::mma ? row.mma : math == Math::wmma ? row.wmma : row.simt;
 }
 
+// Later architectures keep the instructions of earlier ones, except for wgmma, which only sm90 has.
 constexpr bool has_instruction(Arch arch, Math math, Type type) {
+  if (math == Math::wgmma && arch != Arch::sm90) return false;
   return first_arch(math, type) != 0 && first_arch(math, type) <= static_cast<int>(arch);
 }
 

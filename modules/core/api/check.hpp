@@ -10,17 +10,17 @@ namespace detail {
 inline constexpr int max_tile_extent = 256; // a TMA box's side, and wgmma's N
 inline constexpr int max_threads = 512;
 
-// Keeps the first broken rule among those from `first` to `last`.
+// Keeps the first broken rule of a group.
 struct Checker {
-  Rule first = Rule::none;
-  Rule last = Rule::cooperative_tile;
+  RuleGroup group = RuleGroup::all;
   Config config{};
   Check verdict{};
   bool any_broken = false;
 
   constexpr void require(bool holds, Rule rule, const char* field = "", Index value = 0, Index limit = 0) {
     any_broken = any_broken || !holds;
-    if (!holds && verdict.ok() && rule >= first && rule <= last) verdict = {rule, field, value, limit, config};
+    if (holds || !verdict.ok()) return;
+    if (group == RuleGroup::all || group == facts(rule).group) verdict = {rule, field, value, limit, config};
   }
   constexpr void multiple(Rule rule, const char* field, int value, int step) {
     require(value % step == 0, rule, field, value, step);
@@ -149,9 +149,9 @@ constexpr void check_lockstep(Checker& check, const Config& asked, const Plan& p
   check.require(asked.schedule == Schedule::automatic, Rule::schedule_needs_wgmma);
 }
 
-// The first broken rule among those from `first` to `last`.
-constexpr Check check_rules(const Config& config, Rule first, Rule last) {
-  Checker check{first, last, config};
+// The first broken rule of a group.
+constexpr Check check_rules(const Config& config, RuleGroup group) {
+  Checker check{group, config};
   check_ranges(check, config);
   if (check.any_broken) return check.verdict;
   const Plan plan = make_plan(config);
@@ -178,7 +178,7 @@ constexpr Check check_rules(const Config& config, Rule first, Rule last) {
 
 } // namespace detail
 
-constexpr Check check(const Config& config) { return detail::check_rules(config, Rule::none, Rule::cooperative_tile); }
+constexpr Check check(const Config& config) { return detail::check_rules(config, detail::RuleGroup::all); }
 
 // The plan of a valid Config. That of an invalid one shows how far planning got, and means nothing more.
 constexpr Plan plan(const Config& config) {
@@ -186,18 +186,5 @@ constexpr Plan plan(const Config& config) {
   detail::check_ranges(ranges, config);
   return ranges.any_broken ? Plan{config} : detail::make_plan(config);
 }
-
-template <Config config>
-concept ValidTile = detail::check_rules(config, Rule::known_values, Rule::register_budget).ok();
-template <Config config>
-concept ValidAlignment = detail::check_rules(config, Rule::alignment_range, Rule::operand_order).ok();
-template <Config config> concept ValidStages = detail::check_rules(config, Rule::stage_range, Rule::shared_memory).ok();
-template <Config config>
-concept ValidCluster = detail::check_rules(config, Rule::cluster_size, Rule::multicast_slices).ok();
-template <Config config>
-concept ValidSchedule = detail::check_rules(config, Rule::schedule_needs_wgmma, Rule::cooperative_tile).ok();
-template <Config config>
-concept Valid =
-    ValidTile<config> && ValidAlignment<config> && ValidStages<config> && ValidCluster<config> && ValidSchedule<config>;
 
 } // namespace gemm

@@ -6,19 +6,28 @@
 namespace gemm {
 
 // The gated forms read B as gate columns followed by as many up columns, and write activation(gate) * up.
-enum class Activation { none, relu, gelu, gelu_tanh, silu, swiglu, geglu, geglu_tanh };
+enum class Activation {
+  none = 0,
+  relu = 1,
+  gelu = 2,
+  gelu_tanh = 3,
+  silu = 4,
+  swiglu = 5,
+  geglu = 6,
+  geglu_tanh = 7,
+};
 
 // How the slices of K are summed. Each gives the same bits on every run.
 enum class Reduction {
-  automatic,
-  parallel, // partial sums in the workspace, then a second kernel
-  serial,   // in one kernel: each slice hands its sum to the next
-  cluster,  // through the shared memory of a Hopper cluster; no workspace
-  stream_k, // as serial, but K is cut wherever that gives every block equal work
+  automatic = 0,
+  parallel = 1, // partial sums in the workspace, then a second kernel
+  serial = 2,   // in one kernel: each slice hands its sum to the next
+  cluster = 3,  // through the shared memory of a Hopper cluster; no workspace
+  stream_k = 4, // as serial, but K is cut wherever that gives every block equal work
 };
 
 // What is counted when 1-bit operands are multiplied.
-enum class Popcount { of_and, of_xor };
+enum class Popcount { of_and = 0, of_xor = 1 };
 
 // Alpha or beta: a number, or a pointer to one that is read when the product runs.
 struct Scalar {
@@ -41,7 +50,15 @@ struct Scalar {
 
 namespace detail {
 
-constexpr bool is_gated(Activation activation) { return activation >= Activation::swiglu; }
+constexpr bool is_gated(Activation activation) {
+  return activation == Activation::swiglu || activation == Activation::geglu || activation == Activation::geglu_tanh;
+}
+
+// Whether an epilogue that computes in `value` can apply an activation.
+constexpr bool can_activate(Activation activation, Type value) {
+  if (value == Type::f32 || value == Type::f64) return true;
+  return activation == Activation::none || (activation == Activation::relu && value == Type::s32);
+}
 
 } // namespace detail
 } // namespace gemm

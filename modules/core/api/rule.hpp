@@ -6,72 +6,83 @@
 namespace gemm {
 
 enum class Rule {
-  none,
-  // ValidTile
-  known_values,
-  operand_types,
-  accumulator_type,
-  output_type,
-  math_for_type,
-  math_on_arch,
-  fast_accumulation,
-  tile_range,
-  tile_multiple,
-  instruction_shape,
-  warp_tile_on_wgmma,
-  warp_tile_multiple,
-  warp_tile_divides,
-  thread_count,
-  accumulator_registers,
-  register_budget,
-  // ValidAlignment
-  alignment_range,
-  alignment_for_math,
-  operand_order,
-  // ValidStages
-  stage_range,
-  double_buffered,
-  shared_memory,
-  // ValidCluster
-  cluster_size,
-  cluster_needs_tma,
-  multicast_slices,
-  // ValidSchedule
-  schedule_needs_wgmma,
-  cooperative_tile,
+  none = 0,
+  known_values = 1,
+  operand_types = 2,
+  accumulator_type = 3,
+  output_type = 4,
+  math_for_type = 5,
+  math_on_arch = 6,
+  fast_accumulation = 7,
+  tile_range = 8,
+  tile_multiple = 9,
+  instruction_shape = 10,
+  warp_tile_on_wgmma = 11,
+  warp_tile_multiple = 12,
+  warp_tile_divides = 13,
+  thread_count = 14,
+  accumulator_registers = 15,
+  register_budget = 16,
+  alignment_range = 17,
+  alignment_for_math = 18,
+  operand_order = 19,
+  stage_range = 20,
+  double_buffered = 21,
+  shared_memory = 22,
+  cluster_size = 23,
+  cluster_needs_tma = 24,
+  multicast_slices = 25,
+  schedule_needs_wgmma = 26,
+  cooperative_tile = 27,
 };
 
-constexpr std::string_view name(Rule rule) {
-  return detail::name_in({"none",
-                          "known_values",
-                          "operand_types",
-                          "accumulator_type",
-                          "output_type",
-                          "math_for_type",
-                          "math_on_arch",
-                          "fast_accumulation",
-                          "tile_range",
-                          "tile_multiple",
-                          "instruction_shape",
-                          "warp_tile_on_wgmma",
-                          "warp_tile_multiple",
-                          "warp_tile_divides",
-                          "thread_count",
-                          "accumulator_registers",
-                          "register_budget",
-                          "alignment_range",
-                          "alignment_for_math",
-                          "operand_order",
-                          "stage_range",
-                          "double_buffered",
-                          "shared_memory",
-                          "cluster_size",
-                          "cluster_needs_tma",
-                          "multicast_slices",
-                          "schedule_needs_wgmma",
-                          "cooperative_tile"},
-                         rule);
+namespace detail {
+
+// The concept that a rule belongs to: ValidTile, ValidAlignment and so on. Valid has all the rules.
+enum class RuleGroup { all, tile, alignment, stages, cluster, schedule };
+
+struct RuleFacts {
+  const char* name;
+  RuleGroup group;
+};
+
+constexpr RuleFacts facts(Rule rule) {
+  switch (rule) { // clang-format off
+  case Rule::none:                  return {"none",                  RuleGroup::all};
+  case Rule::known_values:          return {"known_values",          RuleGroup::tile};
+  case Rule::operand_types:         return {"operand_types",         RuleGroup::tile};
+  case Rule::accumulator_type:      return {"accumulator_type",      RuleGroup::tile};
+  case Rule::output_type:           return {"output_type",           RuleGroup::tile};
+  case Rule::math_for_type:         return {"math_for_type",         RuleGroup::tile};
+  case Rule::math_on_arch:          return {"math_on_arch",          RuleGroup::tile};
+  case Rule::fast_accumulation:     return {"fast_accumulation",     RuleGroup::tile};
+  case Rule::tile_range:            return {"tile_range",            RuleGroup::tile};
+  case Rule::tile_multiple:         return {"tile_multiple",         RuleGroup::tile};
+  case Rule::instruction_shape:     return {"instruction_shape",     RuleGroup::tile};
+  case Rule::warp_tile_on_wgmma:    return {"warp_tile_on_wgmma",    RuleGroup::tile};
+  case Rule::warp_tile_multiple:    return {"warp_tile_multiple",    RuleGroup::tile};
+  case Rule::warp_tile_divides:     return {"warp_tile_divides",     RuleGroup::tile};
+  case Rule::thread_count:          return {"thread_count",          RuleGroup::tile};
+  case Rule::accumulator_registers: return {"accumulator_registers", RuleGroup::tile};
+  case Rule::register_budget:       return {"register_budget",       RuleGroup::tile};
+  case Rule::alignment_range:       return {"alignment_range",       RuleGroup::alignment};
+  case Rule::alignment_for_math:    return {"alignment_for_math",    RuleGroup::alignment};
+  case Rule::operand_order:         return {"operand_order",         RuleGroup::alignment};
+  case Rule::stage_range:           return {"stage_range",           RuleGroup::stages};
+  case Rule::double_buffered:       return {"double_buffered",       RuleGroup::stages};
+  case Rule::shared_memory:         return {"shared_memory",         RuleGroup::stages};
+  case Rule::cluster_size:          return {"cluster_size",          RuleGroup::cluster};
+  case Rule::cluster_needs_tma:     return {"cluster_needs_tma",     RuleGroup::cluster};
+  case Rule::multicast_slices:      return {"multicast_slices",      RuleGroup::cluster};
+  case Rule::schedule_needs_wgmma:  return {"schedule_needs_wgmma",  RuleGroup::schedule};
+  case Rule::cooperative_tile:      return {"cooperative_tile",      RuleGroup::schedule};
+  } // clang-format on
+  return {"unknown", RuleGroup::all};
 }
+
+} // namespace detail
+
+constexpr std::string_view name(Rule rule) { return detail::facts(rule).name; }
 
 // The verdict on a Config: the first rule that it breaks, or none.
 struct Check {

@@ -8,14 +8,14 @@
 namespace gemm {
 
 enum class Code {
-  ok,
-  invalid_argument,
-  unsupported,
-  workspace_too_small,
-  no_gpu,
-  wrong_architecture,
-  out_of_memory,
-  cuda_error,
+  ok = 0,
+  invalid_argument = 1,
+  unsupported = 2,
+  workspace_too_small = 3,
+  no_gpu = 4,
+  wrong_architecture = 5,
+  out_of_memory = 6,
+  cuda_error = 7,
 };
 
 class [[nodiscard]] Status {

@@ -6,7 +6,24 @@
 namespace gemm {
 
 // tf32 is stored as float. `automatic` is for Config::accumulator.
-enum class Type { f16, bf16, f32, f64, c32, c64, e4m3, e5m2, s8, u8, s32, s4, u4, b1, tf32, automatic };
+enum class Type {
+  f16 = 0,
+  bf16 = 1,
+  f32 = 2,
+  f64 = 3,
+  c32 = 4,
+  c64 = 5,
+  e4m3 = 6,
+  e5m2 = 7,
+  s8 = 8,
+  u8 = 9,
+  s32 = 10,
+  s4 = 11,
+  u4 = 12,
+  b1 = 13,
+  tf32 = 14,
+  automatic = 15,
+};
 
 namespace detail {
 
@@ -83,31 +100,41 @@ template <class First, class... Rest> union PointerToOneOf<First, Rest...> {
 
 template <class... Types> struct TypeList {
   using Pointer = PointerToOneOf<Types...>;
-
-  template <class T> static constexpr int index_of() {
-    int index = 0;
-    return ((std::same_as<T, Types> || (++index, false)) || ...) ? index : -1;
-  }
 };
 
-template <int index, class First, class... Rest> constexpr auto type_at(TypeList<First, Rest...> /*list*/) {
-  if constexpr (index == 0) return First{};
-  else return type_at<index - 1>(TypeList<Rest...>{});
-}
-
-// In the order of Type.
 using Elements =
     TypeList<f16, bf16, float, double, c32, c64, e4m3, e5m2, std::int8_t, std::uint8_t, std::int32_t, s4, u4, b1>;
 using AnyPointer = Elements::Pointer;
 
-template <Type type> using ElementOf = decltype(type_at<static_cast<int>(stored_as(type))>(Elements{}));
+// The Type of each of the Elements, and `automatic` for any other C++ type.
+template <class T> inline constexpr Type type_table = Type::automatic;
+template <> inline constexpr Type type_table<f16> = Type::f16;
+template <> inline constexpr Type type_table<bf16> = Type::bf16;
+template <> inline constexpr Type type_table<float> = Type::f32;
+template <> inline constexpr Type type_table<double> = Type::f64;
+template <> inline constexpr Type type_table<c32> = Type::c32;
+template <> inline constexpr Type type_table<c64> = Type::c64;
+template <> inline constexpr Type type_table<e4m3> = Type::e4m3;
+template <> inline constexpr Type type_table<e5m2> = Type::e5m2;
+template <> inline constexpr Type type_table<std::int8_t> = Type::s8;
+template <> inline constexpr Type type_table<std::uint8_t> = Type::u8;
+template <> inline constexpr Type type_table<std::int32_t> = Type::s32;
+template <> inline constexpr Type type_table<s4> = Type::s4;
+template <> inline constexpr Type type_table<u4> = Type::u4;
+template <> inline constexpr Type type_table<b1> = Type::b1;
+
+template <Type type, class First, class... Rest> constexpr auto find_element(TypeList<First, Rest...> /*list*/) {
+  if constexpr (type_table<First> == type) return First{};
+  else return find_element<type>(TypeList<Rest...>{});
+}
+
+template <Type type> using ElementOf = decltype(find_element<stored_as(type)>(Elements{}));
 
 } // namespace detail
 
-template <class T> concept Element = detail::Elements::index_of<std::remove_const_t<T>>() >= 0;
+template <class T> concept Element = detail::type_table<std::remove_const_t<T>> != Type::automatic;
 
-template <Element T>
-inline constexpr Type type_of = static_cast<Type>(detail::Elements::index_of<std::remove_const_t<T>>());
+template <Element T> inline constexpr Type type_of = detail::type_table<std::remove_const_t<T>>;
 
 namespace detail {
 

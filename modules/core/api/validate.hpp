@@ -88,7 +88,6 @@ constexpr Status validate_epilogue(const Problem& problem) {
   const auto& [a, b, d, options] = problem;
   const auto& [c, bias] = std::pair<const AnyView&, const AnyView&>(options.c, options.bias);
   const Type value = value_type(d.type);
-  const bool real = value == Type::f32 || value == Type::f64;
   GEMM_TRY(validate_scalar("alpha", options.alpha, d.type));
   GEMM_TRY(validate_scalar("beta", options.beta, d.type));
   if (!options.beta.is_known_zero()) {
@@ -115,7 +114,7 @@ constexpr Status validate_epilogue(const Problem& problem) {
   };
   GEMM_TRY(validate_scale("row_scale", options.row_scale, a.rows, 1));
   GEMM_TRY(validate_scale("column_scale", options.column_scale, 1, b.columns));
-  if (!real && options.activation > (value == Type::s32 ? Activation::relu : Activation::none))
+  if (!can_activate(options.activation, value))
     return unsupported("the activation ", options.activation, " cannot be used with ", d.type, " output");
   return {};
 }

@@ -5,7 +5,7 @@
 
 namespace gemm {
 
-enum class Order { row_major, column_major };
+enum class Order { row_major = 0, column_major = 1 };
 
 namespace detail {
 

@@ -15,7 +15,8 @@ struct KernelCode {
 };
 
 // A kernel unit defines code(). The name is what the linker prints when no unit does.
-template <Config config, class Functor = Identity> struct Compile_this_Config_with_gemm_add_kernels_in_CMake {
+template <Config config, class Functor = Identity, class Advice = EpilogueAdvice<Functor>>
+struct Compile_this_Config_with_gemm_add_kernels_in_CMake {
   static KernelCode code();
 };
 
