@@ -13,6 +13,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 
+SETTINGS = {
+    "between": "after another kernel",
+    "chain": "back to back",
+    "cold": "with a cold cache",
+    "sustained": "at the power limit",
+}
+
 # In pixels. Groups are stacked in two columns, each of which holds names, bars and figures.
 LINE = 15
 TOP = 72
@@ -50,6 +57,7 @@ class Row:
     ratio_best: float | None
     tflops: float | None
     card: str
+    setting: str
 
 
 def parse_figure(cells: dict[str, str], column: str) -> float | None:
@@ -68,22 +76,39 @@ def parse_row(cells: dict[str, str]) -> Row:
     ratio, ratio_best, tflops = (
         parse_figure(cells, name) if ok else None for name in ("ratio", "ratio_best", "tflops")
     )
-    return Row(cells["group"], cells["name"], ok, ratio, ratio_best, tflops, cells.get("card", ""))
+    setting = cells.get("setting", "chain")  # a file without the column was measured back to back
+    if setting not in SETTINGS:
+        raise ValueError(f"setting is '{setting}', but it must be one of {', '.join(SETTINGS)}")
+    return Row(cells["group"], cells["name"], ok, ratio, ratio_best, tflops, cells.get("card", ""), setting)
 
 
-def read_groups(path: Path) -> dict[str, list[Row]]:
-    groups: dict[str, list[Row]] = {}
+def read_rows(path: Path) -> list[Row]:
     with path.open(newline="", encoding="utf-8-sig") as file:
         reader = csv.DictReader(file, restval="")
         try:
             if not {"group", "name", "ratio", "ok"} <= set(reader.fieldnames or ()):
                 raise ValueError("the columns group,name,ratio,ok of gemm-bench --csv are not all there")
-            for row in map(parse_row, reader):
-                groups.setdefault(row.group, []).append(row)
+            rows = list(map(parse_row, reader))
         except (ValueError, csv.Error) as error:
             raise ValueError(f"{path}, line {reader.line_num}: {error}") from error
-    if not groups:
+    if not rows:
         raise ValueError(f"{path} has no rows")
+    return rows
+
+
+def settings_of(rows: list[Row]) -> list[str]:
+    present = {row.setting for row in rows}
+    return [setting for setting in SETTINGS if setting in present]
+
+
+def in_setting(rows: list[Row], setting: str) -> list[Row]:
+    return [row for row in rows if row.setting == setting]
+
+
+def by_group(rows: list[Row]) -> dict[str, list[Row]]:
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(row.group, []).append(row)
     return groups
 
 
@@ -92,20 +117,24 @@ def geometric_mean(values: list[float | None]) -> str:
     return f"{statistics.geometric_mean(present):.3f}" if present else ""
 
 
-def table(groups: dict[str, list[Row]]) -> str:
-    lines = [
-        "| Group | Rows | Geometric mean | Minimum | Rows below 1 | Against the best of the top 8 |",
-        "|---|--:|--:|--:|--:|--:|",
-    ]
-    for group, rows in groups.items():
+def table(every_row: list[Row], setting: str) -> str:
+    """Each group's geometric mean in every setting, and its other figures in the given one."""
+    settings = settings_of(every_row)
+    figures = [*settings, f"Minimum in {setting}", "Rows below 1", "Against the best of the top 8"]
+    lines = [f"| Group | Rows | {' | '.join(figures)} |", "|---|--:|" + "--:|" * len(figures)]
+    for group, members in by_group(every_row).items():
+        rows = in_setting(members, setting)
         ratios = [row.ratio for row in rows if row.ratio is not None]
         failed = sum(not row.ok for row in rows)
         refused = len(rows) - len(ratios) - failed
         remarks = [f"{count} {what}" for count, what in ((failed, "failed"), (refused, "refused by cuBLASLt")) if count]
+        for other in settings:
+            if other != setting and (count := sum(not row.ok for row in in_setting(members, other))):
+                remarks.append(f"{count} failed in {other}")
         cells = [
             re.sub(r"([\\|`*_\[\]<>&~$])", r"\\\1", " ".join(group.split())),
             f"{len(rows)} ({', '.join(remarks)})" if remarks else str(len(rows)),
-            geometric_mean([row.ratio for row in rows]),
+            *(geometric_mean([row.ratio for row in in_setting(members, each)]) for each in settings),
             f"{min(ratios):.3f}" if ratios else "",
             str(sum(ratio < 1 for ratio in ratios)) if ratios else "",
             geometric_mean([row.ratio_best for row in rows]),
@@ -163,11 +192,11 @@ def draw_group(group: str, rows: list[Row]) -> list[str]:
     return parts
 
 
-def picture(groups: dict[str, list[Row]]) -> str:
-    every_row = [row for rows in groups.values() for row in rows]
+def picture(every_row: list[Row]) -> str:
+    groups = by_group(every_row)
     title = " on ".join(filter(None, ("gemm::matmul against cuBLASLt", every_row[0].card)))
     parts = [
-        text(16, 26, title, "title"),
+        text(16, 26, f"{title}, {SETTINGS[every_row[0].setting]}", "title"),
         text(
             16,
             45,
@@ -193,10 +222,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "results",
-        nargs="?",
+        nargs="*",
         type=Path,
-        default=ROOT / "bench/results/h100.csv",
-        help="made with --top 8 (default: bench/results/h100.csv)",
+        default=[ROOT / "bench/results/h100.csv"],
+        help="one or more files, made with --top 8 (default: bench/results/h100.csv)",
+    )
+    parser.add_argument(
+        "--setting",
+        choices=SETTINGS,
+        help="the one to draw, or to give the table's minimum for (default: the first of these that the results have)",
     )
     output = parser.add_mutually_exclusive_group()
     output.add_argument(
@@ -208,13 +242,17 @@ def main() -> None:
     output.add_argument("--table", action="store_true", help="print the table, and write no picture")
     arguments = parser.parse_args()
     try:
-        groups = read_groups(arguments.results)
+        rows = [row for path in arguments.results for row in read_rows(path)]
+        settings = settings_of(rows)
+        setting = arguments.setting or settings[0]
+        if setting not in settings:
+            raise ValueError(f"no row is in the {setting} setting; the results have {', '.join(settings)}")
         if arguments.table:
-            print(table(groups))
-        elif arguments.svg.resolve() == arguments.results.resolve():
+            print(table(rows, setting), flush=True)
+        elif arguments.svg.resolve() in map(Path.resolve, arguments.results):
             raise ValueError("--svg names the results file")
         else:
-            arguments.svg.write_text(picture(groups), encoding="utf-8")
+            arguments.svg.write_text(picture(in_setting(rows, setting)), encoding="utf-8")
     except (OSError, ValueError) as error:
         sys.exit(f"plot.py: {error}")
 
