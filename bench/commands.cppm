@@ -16,6 +16,7 @@ import bench.cublas;
 import bench.device;
 import bench.host_cost;
 import bench.measure;
+import bench.output;
 import bench.report;
 import bench.shape;
 import bench.workload;
@@ -137,6 +138,8 @@ bool measure_shapes(const Run& run, Device& device) {
       most_bytes = std::max(most_bytes, bytes); // a larger row allocates for itself, and fails alone
   device.arena(most_bytes);
 
+  // This comes before the files are opened, so that they keep their contents if it cannot be written.
+  say("{}. A ratio is cuBLASLt's time over gemm's: above 1, gemm is faster.", device.properties.name);
   Report report(run.shapes, run.method, device.properties.name, run.results_path, run.kernels_path);
   const Observer observe = [&](const Shape& shape, const Screened& candidate) { report.add(shape, candidate); };
   for (const Shape& shape : run.shapes) {
@@ -151,14 +154,21 @@ bool measure_shapes(const Run& run, Device& device) {
   return report.all_ok();
 }
 
+void print_host_cost(const HostCosts& costs) {
+  const auto print = [](std::string_view label, const HostCost& cost) {
+    say("Host time for {}: gemm::matmul {:.2f} us, cublasGemmEx {:.2f} us; gemm takes {:.2f} of cuBLAS's.", label,
+        cost.gemm_us, cost.cublas_us, cost.gemm_us / cost.cublas_us);
+  };
+  print("a call", costs.repeated);
+  print("a call with an unseen shape", costs.unseen);
+  say("Host time for gemm::workspace_bytes: {:.2f} us with a repeated shape, {:.2f} us with an unseen one.",
+      costs.repeated.workspace_bytes_us, costs.unseen.workspace_bytes_us);
+}
+
 export bool benchmark(const Run& run) {
   Device device;
   const bool all_ok = run.shapes.empty() || measure_shapes(run, device);
-  if (run.shows_host_cost) {
-    const auto [gemm_us, cublas_us] = measure_host_cost(device);
-    say("Host time for a call: gemm::matmul {:.2f} us, cublasGemmEx {:.2f} us; gemm takes {:.2f} of cuBLAS's.", gemm_us,
-        cublas_us, gemm_us / cublas_us);
-  }
+  if (run.shows_host_cost) print_host_cost(measure_host_cost(device));
   return all_ok;
 }
 

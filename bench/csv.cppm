@@ -1,7 +1,6 @@
 // Reading and writing the cells of CSV files.
 module;
 #include <format>
-#include <fstream>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -20,12 +19,14 @@ template <class... Values> [[noreturn]] void fail(std::format_string<Values...> 
 std::optional<Cells> split(std::string_view line, char separator) {
   Cells cells(1);
   bool quoted = false;
+  bool blank = true; // whether the cell holds only spaces so far, so that a quote can open
   for (std::size_t at = 0; at < line.size(); ++at) {
     std::string& cell = cells.back();
     if (quoted && line.substr(at).starts_with("\"\"")) cell += line[++at];
-    else if (line[at] == '"' && (quoted || cell.find_first_not_of(' ') == std::string::npos)) quoted = !quoted;
+    else if (line[at] == '"' && (quoted || blank)) quoted = !quoted;
     else if (line[at] == separator && !quoted) cells.emplace_back();
     else cell += line[at];
+    blank = cells.back().empty() || (blank && cells.back().back() == ' ');
   }
   for (std::string& cell : cells) cell.erase(cell.find_last_not_of(" \t") + 1).erase(0, cell.find_first_not_of(" \t"));
   return quoted ? std::nullopt : std::optional(cells);
@@ -44,24 +45,5 @@ std::string join(const Cells& cells) {
   }
   return line;
 }
-
-// Flushes every row, so that a run that is killed keeps what it measured. With no path it writes nothing.
-class CsvFile {
-public:
-  CsvFile(std::string path, std::string_view header) : path_(std::move(path)) {
-    if (!path_.empty()) file_.open(path_);
-    write_line(header);
-  }
-
-  void write(const Cells& cells) { write_line(join(cells)); }
-
-private:
-  std::string path_;
-  std::ofstream file_;
-
-  void write_line(std::string_view line) {
-    if (!path_.empty() && !(file_ << line << '\n' << std::flush)) fail("cannot write to {}", path_);
-  }
-};
 
 } // namespace bench

@@ -1,12 +1,15 @@
 // gemm-bench: verifies gemm::matmul, times it beside cuBLASLt, and explains configs. This file is its flags.
 #include <CLI/CLI.hpp>
+#include <unistd.h>
 
 #include <filesystem>
 #include <format>
 #include <iostream>
+#include <sstream>
 
 import bench.commands;
 import bench.csv;
+import bench.output;
 import bench.shape;
 import bench.shapes_file;
 import bench.timing;
@@ -30,9 +33,10 @@ A setting says what comes before each product. --all-kernels screens in the firs
 
 A shapes file is CSV with the columns group,name,input,output,layouts,m,n,k,batch
 and, if wanted, mode. Their values are those of the flags with the same names.
+It may have up to {} bytes, and up to {} cells (columns times rows).
 
 The exit status is 1 if a row fails or a config is invalid, and 2 if the
-command cannot be carried out.)";
+command cannot be carried out or its output cannot be written.)";
 
 // Leaves out which flags need or exclude each other: that drowns the help, and an error says it when it matters.
 struct BriefHelp : CLI::Formatter {
@@ -99,6 +103,7 @@ void declare(CLI::App& app, Flags& flags) {
   app.add_option("--top", method.top, "Also time the best of cuBLASLt's first N algorithms")
       ->check(CLI::Range(1, 64))
       ->type_name("N");
+  app.add_flag("--no-workspace", method.no_workspace, "Also time gemm without a workspace");
   auto* kernel = with_default("--kernel", method.kernel, "Use, or explain, this built-in kernel", "NAME");
   auto* all = app.add_flag("--all-kernels", method.all_kernels, "Time the candidates, and say what the choice loses");
   with_default("--max-candidates", method.max_candidates, "Only the best N by estimate; 0 is all", "N")
@@ -106,8 +111,9 @@ void declare(CLI::App& app, Flags& flags) {
       ->needs(all);
   auto* kernels_csv = with_default("--kernels-csv", flags.run.kernels_path, "Write a line for each candidate", "OUT");
   kernels_csv->needs(all);
-  auto* host_cost = app.add_flag("--host-cost", flags.run.shows_host_cost,
-                                 "Time a call on the host; a run of a whole file does so too");
+  auto* host_cost = app.add_flag(
+      "--host-cost", flags.run.shows_host_cost,
+      "Time calls on the host, with a repeated shape and with unseen ones; a run of a whole file does so too");
 
   heading("Without a GPU");
   auto* dry_run = app.add_flag("--dry-run", flags.dry_run, "Print each problem and the choice for an H100, as CSV");
@@ -142,6 +148,8 @@ void check_outputs(const Flags& flags) {
     const fs::path path = fs::weakly_canonical(fs::absolute(text));
     if (fs::is_directory(path)) bench::fail("cannot write to {}: it is a folder", text);
     if (!fs::is_directory(path.parent_path())) bench::fail("cannot write to {}: its folder does not exist", text);
+    if (access((fs::exists(text) ? fs::path(text) : path.parent_path()).c_str(), W_OK) != 0)
+      bench::fail("cannot write to {}: it is read-only", text);
     if (std::ranges::count(taken, path) > 0) bench::fail("cannot write to {}: another flag names that file", text);
     taken.push_back(path);
   }
@@ -186,8 +194,9 @@ bool carry_out(Flags& flags) {
 } // namespace
 
 int main(int argc, char** argv) try {
+  bench::guard_output();
   CLI::App app("Verifies gemm::matmul and times it beside cuBLASLt.", "gemm-bench");
-  app.footer(examples);
+  app.footer(std::format(examples, bench::most_file_bytes, bench::most_file_cells));
   app.formatter(std::make_shared<BriefHelp>());
   app.get_formatter()->enable_footer_formatting(false);
   app.get_formatter()->column_width(36);
@@ -196,7 +205,10 @@ int main(int argc, char** argv) try {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
+    std::ostringstream help;
+    if (app.exit(error, help) != 0) return 2;
+    bench::say_line(help.str());
+    return 0;
   }
   return carry_out(flags) ? 0 : 1;
 } catch (const std::exception& error) {

@@ -31,6 +31,7 @@ struct Method {
   std::string kernel;
   bool all_kernels = false;
   std::size_t max_candidates = 0; // all
+  bool no_workspace = false;      // whether gemm is also timed without one
 
   [[nodiscard]] std::size_t candidates() const {
     return !all_kernels ? 1 : max_candidates == 0 ? SIZE_MAX : max_candidates;
@@ -54,6 +55,7 @@ struct Result {
   gemm::Choice best{}; // the fastest candidate
   std::optional<double> gemm_us{};
   std::optional<double> best_us{};
+  std::optional<double> no_workspace_us{};
   std::optional<double> cublas_us{};
   std::optional<double> cublas_best_us{};
   std::optional<double> gemm_joules{};
@@ -136,11 +138,16 @@ Screened try_out(const gemm::Choice& choice, const Contender& contender, const W
   return screened;
 }
 
+Contender without_workspace(const Workload& workload, const Device& device, const Method& method) {
+  return gemm_contender(workload, device, method.kernel, nullptr, Scratch::its_own);
+}
+
 // Races both sides' entrants in the result's setting, and fills in its figures.
 void time_row(Result& result, const std::vector<Entrant>& ours, const std::vector<Entrant>& theirs,
               const Method& method, const Workload& workload, const Device& device) {
   std::vector<Timed> field(ours.begin(), ours.end());
   field.insert(field.end(), theirs.begin(), theirs.end());
+  if (method.no_workspace) field.push_back({without_workspace(workload, device, method), ours.front().us});
   const std::vector<Cost> costs = race(result.setting, field, workload, device, method.rounds);
   const auto our_costs = std::span(costs).first(ours.size());
   const auto their_costs = std::span(costs).subspan(ours.size(), theirs.size());
@@ -150,6 +157,7 @@ void time_row(Result& result, const std::vector<Entrant>& ours, const std::vecto
   const auto best = std::ranges::min_element(our_costs, {}, &Cost::us);
   result.best = *ours[best - our_costs.begin()].choice;
   if (method.all_kernels) result.best_us = best->us;
+  if (method.no_workspace) result.no_workspace_us = costs.back().us;
   if (theirs.empty()) return;
   result.cublas_us = their_costs.front().us;
   result.cublas_joules = their_costs.front().joules;
@@ -170,6 +178,11 @@ void fill_in(Result& row, std::vector<Result>& results, const Method& method, co
   const Verdict verdict = verify(chosen, workload, device, error_limit(workload));
   row.error = verdict.error;
   row.fault = verdict.fault;
+  if (method.no_workspace) {
+    const Verdict without =
+        verify(without_workspace(workload, device, method), workload, device, error_limit(workload));
+    if (row.fault.empty() && !without.fault.empty()) row.fault = "without a workspace: " + without.fault;
+  }
   std::vector<Entrant> ours{{{chosen, probe_us(chosen, workload, device)}, &ways.front()}};
   const std::vector<Entrant> theirs = enter_cublas(workload, cublas, device, method);
 

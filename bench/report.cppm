@@ -3,16 +3,18 @@ module;
 #include <algorithm>
 #include <cmath>
 #include <format>
-#include <iostream>
+#include <map>
 #include <optional>
 #include <ranges>
 #include <string>
+#include <utility>
 #include <vector>
 export module bench.report;
 
 import bench.csv;
 import bench.device;
 import bench.measure;
+export import bench.output;
 import bench.shape;
 import bench.timing;
 import gemm;
@@ -21,19 +23,17 @@ namespace bench {
 
 using Figure = std::optional<double>;
 
-export template <class... Values> void say(std::format_string<Values...> line, Values&&... values) {
-  std::cout << std::format(line, std::forward<Values>(values)...) << '\n' << std::flush;
-}
-
 std::string fixed(Figure value, int decimals) { return value ? std::format("{:.{}f}", *value, decimals) : ""; }
 std::string rough(Figure value) { return value ? std::format("{:.1e}", *value) : ""; }
 std::string precise(Figure value) { return fixed(value, 7); }
 std::string percent(Figure value) { return value ? std::format("{:.1f}%", 100 * *value) : ""; }
+std::string change(Figure ratio) { return ratio ? std::format("{:+.1f}%", 100 * (*ratio - 1)) : ""; }
 std::string flag(bool value) { return value ? "1" : "0"; }
 
 Figure over_gemm(Figure value, const Result& row) { return value && row.gemm_us ? *value / *row.gemm_us : Figure{}; }
 Figure ratio(const Result& row) { return over_gemm(row.cublas_us, row); }
 Figure ratio_best(const Result& row) { return over_gemm(row.cublas_best_us, row); }
+Figure no_workspace_ratio(const Result& row) { return over_gemm(row.no_workspace_us, row); }
 Figure tflops(const Result& row) { return over_gemm(row.shape.operations() / 1e6, row); }
 Figure loss(const Result& row) { return row.gemm_us && row.best_us ? *row.gemm_us / *row.best_us - 1 : Figure{}; }
 
@@ -107,15 +107,14 @@ public:
       : method_(method), card_(std::move(card)),
         results_(results_path, "group,name,gemm_us,cublas_us,ratio,error,ok,cublas_best_us,ratio_best,kernel,cluster,"
                                "swapped,split_k,reduction,tflops,card,best_kernel,best_us,loss,fault,setting,"
-                               "gemm_joules,cublas_joules"),
+                               "gemm_joules,cublas_joules,no_workspace_us"),
         kernels_(kernels_path,
                  choice_header() + ",us,ok,cublas_us,repacked,sms,memory_gb_per_s,sms_in_clusters,setting,joules"),
         total_(shapes.size() * method.settings.size()) {
     for (const Shape& shape : shapes) {
-      group_width_ = std::max(group_width_, shape.group.size());
-      name_width_ = std::max(name_width_, shape.name.size());
+      group_width_ = std::clamp(shape.group.size(), group_width_, widest);
+      name_width_ = std::clamp(shape.name.size(), name_width_, widest);
     }
-    say("{}. A ratio is cuBLASLt's time over gemm's: above 1, gemm is faster.", card_);
     print_line("", "group", "name", "setting", {"gemm_us", "cublas_us", "ratio", "top", "TFLOP/s", "error"}, "kernel");
   }
 
@@ -157,10 +156,12 @@ public:
                     row.fault,
                     std::string(name(row.setting)),
                     precise(row.gemm_joules),
-                    precise(row.cublas_joules)});
+                    precise(row.cublas_joules),
+                    fixed(row.no_workspace_us, 3)});
 
     std::string remarks = if_chosen(describe(choice));
     if (loss(row) > 0) remarks += std::format("; loses {} to {}", percent(loss(row)), describe(row.best));
+    if (row.no_workspace_us) remarks += std::format("; {} without a workspace", change(no_workspace_ratio(row)));
     if (row.gemm_joules) remarks += std::format("; {:.4g} J", *row.gemm_joules);
     if (row.cublas_joules) remarks += std::format(", cuBLASLt {:.4g} J", *row.cublas_joules);
     if (!row.fault.empty()) remarks += std::format("{}FAILED: {}", if_chosen("; "), row.fault);
@@ -178,6 +179,8 @@ public:
   [[nodiscard]] bool all_ok() const { return count_ok(rows_) == total_; }
 
 private:
+  static constexpr std::size_t widest = 60; // a longer name sticks out, rather than padding every other row
+
   Method method_;
   std::string card_;
   Cells gpu_ = describe_gpu();
@@ -196,21 +199,25 @@ private:
     std::vector<Result> rows;
     std::ranges::copy_if(rows_, std::back_inserter(rows), [&](const Result& row) { return row.setting == setting; });
     const auto print = [&](const Cells& cells) {
-      say("{:<{}} {:>5} {:>8} {:>8}{}{}", cells[0], group_width_, cells[1], cells[2], cells[3],
+      say("{:<{}} {:>5} {:>8} {:>8}{}{}{}", cells[0], group_width_, cells[1], cells[2], cells[3],
           method_.top > 0 ? std::format(" {:>8}", cells[4]) : "",
-          method_.all_kernels ? std::format(" {:>10}", cells[5]) : "");
+          method_.all_kernels ? std::format(" {:>10}", cells[5]) : "",
+          method_.no_workspace ? std::format(" {:>13} {:>7}", cells[6], cells[7]) : "");
     };
     say("\nIn the {} setting:", name(setting));
-    print({"group", "ok", "geomean", "minimum", std::format("top {}", method_.top), "mean loss"});
+    print({"group", "ok", "geomean", "minimum", std::format("top {}", method_.top), "mean loss", "no workspace",
+           "worst"});
+    std::map<std::string, std::vector<Result>> groups;
+    for (const Result& row : rows) groups[row.shape.group].push_back(row);
     for (const Result& first : rows) {
-      const auto same_group = [&](const Result& row) { return row.shape.group == first.shape.group; };
-      if (&*std::ranges::find_if(rows, same_group) != &first) continue;
-      std::vector<Result> group;
-      std::ranges::copy_if(rows_, std::back_inserter(group), same_group);
+      const std::vector<Result> group = std::exchange(groups[first.shape.group], {});
+      if (group.empty()) continue; // an earlier row has printed it
+      const std::vector<double> without = figures(group, no_workspace_ratio);
       const std::vector<double> ratios = figures(group, ratio);
       print({first.shape.group, std::format("{}/{}", count_ok(group), group.size()), fixed(geometric_mean(ratios), 3),
              fixed(ratios.empty() ? Figure{} : std::ranges::min(ratios), 3),
-             fixed(geometric_mean(figures(group, ratio_best)), 3), percent(mean(figures(group, loss)))});
+             fixed(geometric_mean(figures(group, ratio_best)), 3), percent(mean(figures(group, loss))),
+             change(geometric_mean(without)), change(without.empty() ? Figure{} : std::ranges::max(without))});
     }
     if (const Figure lost = mean(figures(rows, loss)))
       say("The choice loses {} to the best candidate, on average.", percent(lost));

@@ -7,6 +7,7 @@ module;
 #include <iostream>
 #include <iterator>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 export module bench.shapes_file;
@@ -33,9 +34,13 @@ constexpr std::array<Column, 10> columns{{{"group", &ShapeText::group},
                                           {"batch", &ShapeText::batch},
                                           {"mode", &ShapeText::mode}}};
 
+export constexpr std::size_t most_file_bytes = 1 << 20;
+export constexpr std::size_t most_file_cells = 500'000'000; // the header's columns times the rows
+
 struct Header {
   char separator;
   Cells titles;
+  std::vector<const Column*> meanings; // of each title; null for one that is ignored
 };
 
 const Column* find_column(std::string_view title) {
@@ -43,20 +48,29 @@ const Column* find_column(std::string_view title) {
   return column == columns.end() ? nullptr : column;
 }
 
+void warn_of_ignored_columns(const Header& header) {
+  constexpr std::size_t most_named = 20;
+  std::size_t count = 0;
+  for (std::size_t index = 0; index < header.titles.size(); ++index)
+    if (const std::string& title = header.titles[index];
+        !title.empty() && header.meanings[index] == nullptr && ++count <= most_named)
+      std::cerr << std::format("gemm-bench: ignoring the column '{}', which is none of {}\n", title, shape_header);
+  if (count > most_named) std::cerr << std::format("gemm-bench: ignoring {} more columns\n", count - most_named);
+}
+
 // Nothing for a line above the header, such as a title.
 std::optional<Header> parse_header(const std::string& line) {
   for (const char separator : {',', ';', '\t', '|'}) {
-    const Cells titles = split(lower_case(line), separator).value_or(Cells{});
-    if (std::ranges::count_if(titles, find_column) < 3) continue;
-    for (const std::string& title : titles)
-      if (!title.empty() && find_column(title) == nullptr)
-        std::cerr << std::format("gemm-bench: ignoring the column '{}', which is none of {}\n", title, shape_header);
+    Header header{separator, split(lower_case(line), separator).value_or(Cells{}), {}};
+    std::ranges::transform(header.titles, std::back_inserter(header.meanings), find_column);
+    if (std::ssize(header.titles) - std::ranges::count(header.meanings, nullptr) < 3) continue;
+    warn_of_ignored_columns(header);
     for (const Column& column : columns) {
-      const auto count = std::ranges::count(titles, &column, find_column);
+      const auto count = std::ranges::count(header.meanings, &column);
       if (count > 1) fail("the column '{}' appears {} times", column.title, count);
       if (count == 0 && &column != &columns.back()) fail("the column '{}' is missing", column.title);
     }
-    return Header{separator, titles};
+    return header;
   }
   return {};
 }
@@ -66,13 +80,13 @@ std::optional<Shape> parse_row(const std::string& line, const Header& header) {
   std::optional<Cells> cells = split(line, header.separator);
   if (!cells) fail("a quote is not closed on this line");
   if (std::ranges::all_of(*cells, &std::string::empty)) return {};
-  cells->resize(std::max(cells->size(), header.titles.size()));
   ShapeText text;
   for (std::size_t index = 0; index < cells->size(); ++index) {
     const std::string& cell = (*cells)[index];
-    const std::string title = index < header.titles.size() ? header.titles[index] : "";
-    if (title.empty() && !cell.empty()) fail("cell {} is '{}', but the header has no column for it", index + 1, cell);
-    if (const Column* column = find_column(title)) text.*column->text = cell;
+    if (cell.empty()) continue;
+    if (index >= header.titles.size() || header.titles[index].empty())
+      fail("cell {} is '{}', but the header has no column for it", index + 1, cell);
+    if (const Column* column = header.meanings[index]) text.*column->text = cell;
   }
   for (const Column& column : columns)
     if ((text.*column.text).empty() && &column != &columns.back()) fail("{} is empty", column.title);
@@ -80,12 +94,11 @@ std::optional<Shape> parse_row(const std::string& line, const Header& header) {
 }
 
 std::vector<std::string> read_lines(const std::string& path) {
-  constexpr std::size_t most_bytes = 1 << 20;
   std::ifstream file(path, std::ios::binary);
   if (!file) fail("cannot read {}", path);
-  std::string text(most_bytes + 1, '\0');
+  std::string text(most_file_bytes + 1, '\0');
   text.resize(file.read(text.data(), std::ssize(text)).gcount());
-  if (text.size() > most_bytes) fail("{} is over the limit of {} bytes", path, most_bytes);
+  if (text.size() > most_file_bytes) fail("{} is over the limit of {} bytes", path, most_file_bytes);
   if (text.find('\0') != std::string::npos)
     fail("{} has zero bytes, as UTF-16 and workbooks do: save it as CSV in UTF-8", path);
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
@@ -106,6 +119,9 @@ export std::vector<Shape> read_shapes(const std::string& path) {
     try {
       if (!header) header = parse_header(line);
       else if (const std::optional<Shape> shape = parse_row(line, *header)) shapes.push_back(*shape);
+      if (header && header->titles.size() * shapes.size() > most_file_cells)
+        fail("the header's {} columns times {} rows are over the limit of {} cells: delete the unused columns",
+             header->titles.size(), shapes.size(), most_file_cells);
     } catch (const std::runtime_error& error) {
       fail("{}, line {}: {}", path, line_number, error.what());
     }
@@ -118,16 +134,15 @@ export std::vector<Shape> read_shapes(const std::string& path) {
 // Keeps the shapes whose `field` is one of `wanted`, or all if nothing is wanted.
 export void select(std::vector<Shape>& shapes, std::string_view label, std::string Shape::* field,
                    const std::vector<std::string>& wanted) {
-  const auto matches = [&](const Shape& shape, const std::string& text) {
-    return lower_case(shape.*field) == lower_case(text);
-  };
-  for (const std::string& text : wanted)
-    if (std::ranges::none_of(shapes, [&](const Shape& shape) { return matches(shape, text); }))
-      fail("no row has the {} '{}'; --dry-run lists the rows", label, text);
   if (wanted.empty()) return;
-  std::erase_if(shapes, [&](const Shape& shape) {
-    return std::ranges::none_of(wanted, [&](const std::string& text) { return matches(shape, text); });
-  });
+  std::set<std::string> present;
+  for (const Shape& shape : shapes) present.insert(lower_case(shape.*field));
+  std::set<std::string> kept;
+  for (const std::string& text : wanted) {
+    if (!present.contains(lower_case(text))) fail("no row has the {} '{}'; --dry-run lists the rows", label, text);
+    kept.insert(lower_case(text));
+  }
+  std::erase_if(shapes, [&](const Shape& shape) { return !kept.contains(lower_case(shape.*field)); });
 }
 
 } // namespace bench

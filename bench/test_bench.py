@@ -18,9 +18,11 @@ PROBLEM = ("--m", "64", "--n", "48", "--k", "32")
 Outcome = subprocess.CompletedProcess[str]
 
 
-def run(*command: str | Path) -> Outcome:
+def run(*command: str | Path, stdout: int = subprocess.PIPE) -> Outcome:
     hidden_gpu = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
-    return subprocess.run(command, capture_output=True, text=True, env=hidden_gpu, timeout=60, check=False)
+    return subprocess.run(
+        command, stdout=stdout, stderr=subprocess.PIPE, text=True, env=hidden_gpu, timeout=60, check=False
+    )
 
 
 def bench(*flags: str | Path) -> Outcome:
@@ -52,6 +54,15 @@ class Case(unittest.TestCase):
 class Flags(Case):
     def test_help_has_examples(self) -> None:
         self.expect(bench("--help"), 0, "\n  gemm-bench --shapes bench/shapes.csv --csv results.csv\n")
+
+    def test_help_states_the_settings_and_the_limits(self) -> None:
+        self.expect(bench("--help"), 0, "[between]", "\n  sustained  ", "1048576 bytes", "500000000 cells")
+
+    def test_several_settings_and_no_workspace_are_accepted(self) -> None:
+        expected = bench(*PROBLEM, "--dry-run").stdout
+        for flags in ("--setting between chain cold sustained", "--setting Chain,cold,chain", "--no-workspace"):
+            with self.subTest(flags):
+                self.assertEqual(self.expect(bench(*flags.split(), *PROBLEM, "--dry-run"), 0).stdout, expected)
 
     def test_mistakes_are_named(self) -> None:
         for flags, phrase in [
@@ -89,6 +100,34 @@ class Flags(Case):
         self.expect(bench("--shapes", self.save(f"{CLEAN}bad", "bad.csv"), "--csv", results), 2, "line 4")
         self.expect(bench("--shapes", shapes, "--csv", shapes), 2, "another flag names that file")
         self.assertEqual((results.read_text(), shapes.read_text()), ("old", CLEAN))
+
+
+class Output(Case):
+    def expect_failure(self, outcome: Outcome, cause: str) -> None:
+        message = f"gemm-bench: cannot write to the standard output: {cause}\n"
+        self.assertEqual((outcome.returncode, outcome.stderr), (2, message))
+
+    def expect_every_command_to_fail(self, stdout: int, cause: str) -> None:
+        self.addCleanup(os.close, stdout)
+        for flags in (["--help"], ["--list"], ["--explain"], ["--dry-run", *PROBLEM]):
+            with self.subTest(flags):
+                self.expect_failure(run(os.environ["GEMM_BENCH"], *flags, stdout=stdout), cause)
+
+    def test_a_full_disk(self) -> None:
+        self.expect_every_command_to_fail(os.open("/dev/full", os.O_WRONLY), "No space left on device")
+
+    def test_a_closed_pipe(self) -> None:
+        reader, writer = os.pipe()
+        os.close(reader)
+        self.expect_every_command_to_fail(writer, "Broken pipe")
+
+    def test_no_standard_output(self) -> None:
+        self.expect_failure(run("sh", "-c", '"$GEMM_BENCH" --list >&-'), "Bad file descriptor")
+
+    def test_a_failure_part_of_the_way_ends_the_run(self) -> None:
+        shapes = self.save(CLEAN + CLEAN.removeprefix(HEADER) * 50)
+        script = 'ulimit -f 1 && "$GEMM_BENCH" --dry-run --shapes "$0" >"$1"'
+        self.expect_failure(run("sh", "-c", script, shapes, self.folder / "out.csv"), "File too large")
 
 
 class Explain(Case):
@@ -162,6 +201,23 @@ class ShapesFile(Case):
                 self.expect(self.read(CLEAN.replace(old, new)), 2, phrase)
         self.expect(self.read(CLEAN, encoding="utf-16"), 2, "save it as CSV in UTF-8")
 
+    def test_too_many_cells_are_refused(self) -> None:
+        rows = CLEAN.removeprefix(HEADER) * 5_000
+        self.expect(self.read(HEADER + "," * 500_000 + rows), 2, "500009 columns", "limit of 500000000 cells")
+
+    def test_large_files_within_the_limits_open(self) -> None:
+        expected = self.read(CLEAN).stdout
+        for label, text in {
+            "empty columns": CLEAN.replace("batch", "batch" + "," * 500_000),
+            "named columns": CLEAN.replace("batch", "batch" + ",x" * 500_000),
+            "spaces and quotes": " " * 500_000 + "x" + '"' * 500_000 + "\n" + CLEAN,
+            "empty lines": CLEAN.replace("batch", "batch" + "," * 500_000 + "\n" * 500_000),
+        }.items():
+            with self.subTest(label):
+                outcome = self.expect(self.read(text), 0)
+                self.assertEqual(outcome.stdout, expected)
+                self.assertLess(len(outcome.stderr.splitlines()), 30)
+
     def test_further_columns(self) -> None:
         text = CLEAN.replace("batch", "batch,notes,mode").replace("100,1", "100,1,slow,swiglu")
         outcome = self.expect(self.read(text), 0, "ignoring the column 'notes'")
@@ -226,12 +282,36 @@ class FitCosts(Case):
 class Plot(Case):
     RESULTS = "group,name,ratio,ok,ratio_best\na|b,<win>,2.0,1,1.0\na|b,loss,0.5,1,0.25\na|b,wrong,9.0,0,\nc,odd,,1,\n"
 
+    SETTINGS = (
+        "group,name,ratio,ok,setting\n"
+        "a,one,4.0,1,chain\na,one,0.5,1,between\na,two,1.0,1,chain\na,two,2.0,1,between\nb,three,,0,chain\n"
+    )
+
     def plot(self, text: str, *flags: str | Path) -> Outcome:
         return run(sys.executable, HERE / "plot.py", self.save(text), *flags)
 
     def test_the_table_leaves_failed_rows_out_of_the_means(self) -> None:
         rows = (r"| a\|b | 3 (1 failed) | 1.000 | 0.500 | 1 | 0.500 |", "| c | 1 (1 refused by cuBLASLt) |")
         self.expect(self.plot(self.RESULTS, "--table"), 0, *rows)
+
+    def test_the_table_has_a_mean_for_each_setting(self) -> None:
+        sustained = self.save("group,name,ratio,ok,setting\na,one,1.5,1,sustained\n", "more.csv")
+        head = "| Group | Rows | between | chain | sustained | Minimum in between |"
+        rows = ("| a | 2 | 1.000 | 2.000 | 1.500 | 0.500 | 1 |", "| b | 0 (1 failed in chain) |")
+        self.expect(self.plot(self.SETTINGS, sustained, "--table"), 0, head, *rows)
+        self.expect(self.plot(self.SETTINGS, "--table", "--setting", "chain"), 0, "| a | 2 | 1.000 | 2.000 | 1.000 |")
+
+    def test_one_setting_is_drawn(self) -> None:
+        path = self.folder / "plot.svg"
+        for flags, drawn, left_out in (((), "0.500", "4.000"), (("--setting", "chain"), "4.000", "0.500")):
+            self.expect(self.plot(self.SETTINGS, "--svg", path, *flags), 0)
+            self.assertIn(f">{drawn}<", path.read_text())
+            self.assertNotIn(f">{left_out}<", path.read_text())
+
+    def test_a_setting_that_is_not_there_is_named(self) -> None:
+        self.expect(self.plot(self.SETTINGS, "--table", "--setting", "cold"), 1, "cold", "have between, chain")
+        self.expect(self.plot(self.RESULTS, "--table", "--setting", "between"), 1, "have chain")
+        self.expect(self.plot(self.SETTINGS.replace("chain", "warm"), "--table"), 1, "line 2: setting is 'warm'")
 
     def test_a_loss_is_drawn_as_large_as_a_win(self) -> None:
         path = self.folder / "plot.svg"

@@ -155,12 +155,15 @@ std::vector<gemm::Choice> ways_to_run(const Shape& shape, std::string_view kerne
   });
 }
 
+// Where gemm::matmul keeps its partial sums and repacked operands.
+enum class Scratch { workspace, its_own };
+
 // gemm::matmul, left to choose unless `forced` is given.
 Contender gemm_contender(const Workload& workload, const Device& device, std::string_view kernel,
-                         const gemm::Choice* forced = nullptr) {
+                         const gemm::Choice* forced = nullptr, Scratch scratch = Scratch::workspace) {
   gemm::Options options = workload.options(kernel);
   options.stream = device.stream;
-  options.workspace = {workload.gemm_workspace, workspace_bytes};
+  if (scratch == Scratch::workspace) options.workspace = {workload.gemm_workspace, workspace_bytes};
   return [=](const Operands& operands) {
     require(with_views(operands, [&](const auto&... views) {
       return forced != nullptr ? gemm::matmul(views..., options, *forced) : gemm::matmul(views..., options);
