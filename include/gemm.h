@@ -1,7 +1,7 @@
 /* GPU matrix multiplication for C, for CUDA C++ and for any FFI. Link with libgemm.so (in CMake, gemm::c).
  *
- * Calls run on the current device, in the stream that they are given. They are thread-safe, do not synchronise
- * and can be captured in a CUDA graph. docs/api.md has the details.
+ * Calls run on the current device, in the stream that they are given. They are thread-safe, do not wait for the
+ * product and can be captured in a CUDA graph. docs/api.md has the details.
  *
  * Each struct starts with its own size, and later versions only add fields at the end, with 0 as their default.
  * So an old program works with a new library, and a new one with an old library while it leaves those fields 0. */
@@ -66,7 +66,8 @@ enum {
   GEMM_ACTIVATION_GEGLU_TANH = 7
 };
 
-/* How the slices of K are summed. Each gives the same bits on every run. */
+/* How the slices of K are summed. Each adds them in a fixed order, so the same call gives the same bits on every run
+ * with the same library, card and available SMs. */
 typedef int32_t gemm_reduction;
 enum {
   GEMM_REDUCTION_AUTOMATIC = 0,
@@ -112,12 +113,12 @@ typedef struct gemm_options {
   const gemm_view* row_scale;    /* f32: M x 1, or 1 x 1 for all of A */
   const gemm_view* column_scale; /* f32: 1 x N, or 1 x 1 for all of B */
   struct CUstream_st* stream;
-  void* workspace; /* aligned to 16 bytes; without one, scratch memory comes from a stream-ordered pool */
+  void* workspace; /* aligned to 16 bytes; without one, the library uses memory that it keeps */
   size_t workspace_bytes;
   int32_t split_k; /* slices of K; 0 leaves it to the library */
   gemm_reduction reduction;
-  int32_t batch_invariant; /* nonzero makes a row's bits independent of M and of the batch count */
-  int32_t max_sms;         /* 0 uses every SM */
+  int32_t batch_invariant; /* nonzero makes a row's bits independent of M, the batch count and the SMs */
+  int32_t max_sms;         /* 0 uses every SM of the stream's context, which may be a green one */
   gemm_popcount popcount;
   int32_t tf32;              /* nonzero multiplies f32 operands as tf32 */
   int32_t fast_accumulation; /* nonzero leaves fp8 sums in the tensor cores' short accumulator */
@@ -154,6 +155,10 @@ gemm_status gemm_workspace_bytes(const gemm_view* a, const gemm_view* b, const g
 gemm_status gemm_blas(struct CUstream_st* stream, int32_t transpose_a, int32_t transpose_b, int64_t m, int64_t n,
                       int64_t k, const void* alpha, const void* a, gemm_type a_type, int64_t lda, const void* b,
                       gemm_type b_type, int64_t ldb, const void* beta, void* c, gemm_type c_type, int64_t ldc);
+
+/* Frees the scratch memory that the library keeps on the current device for calls without a workspace, except what
+ * graphs own. It waits for the device. Later calls allocate again. */
+gemm_status gemm_release_memory(void);
 
 /* Why this thread's latest call failed, or "" if it did not. The text lasts until the thread's next call. */
 const char* gemm_last_error(void);

@@ -43,4 +43,7 @@ inline std::vector<BuiltIn> built_in_kernels() { return detail::built_in_kernels
 // Describes the current GPU, or says why there is none.
 inline Status current_gpu(Gpu& gpu) { return detail::current_gpu(gpu); }
 
+// Frees the scratch memory that the library keeps on the current GPU, except what graphs own. It waits for the GPU.
+inline Status release_memory() { return detail::release_memory(); }
+
 } // namespace gemm

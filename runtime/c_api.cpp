@@ -205,4 +205,6 @@ gemm_status gemm_blas(CUstream_st* stream, int32_t transpose_a, int32_t transpos
   });
 }
 
+gemm_status gemm_release_memory() { return guarded(release_memory); }
+
 const char* gemm_last_error() { return last_error.data(); }

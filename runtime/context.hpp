@@ -3,17 +3,18 @@
 
 #include "../modules/core/api/arch.hpp"
 #include "../modules/core/api/choice.hpp"
-
-#include <cuda.h>
-#include <cuda_runtime_api.h>
+#include "driver.hpp"
 
 namespace gemm::detail {
 
-struct Context {
-  unsigned long long id = 0; // never reused, unlike a device number after cudaDeviceReset
-  Gpu gpu;
-  cudaMemPool_t pool = nullptr;
-  decltype(&cuTensorMapEncodeTiled) encode_tensor_map = nullptr;
+class ScratchPool;
+
+// It is made on first use and never destroyed, so pointers to it stay valid.
+struct Context : Driver {
+  CUcontext handle = nullptr;
+  unsigned long long id = 0;   // never reused, unlike the handle or a device number after cudaDeviceReset
+  Gpu gpu{};                   // a green context has only its own SMs
+  ScratchPool* pool = nullptr; // green contexts share their primary context's, as they share its memory
 };
 
 Status current_context(const Context*& context);
@@ -39,9 +40,6 @@ inline Status require_architecture(const Gpu& gpu) {
                 static_cast<int>(gpu.arch));
 }
 
-// `doing` completes "... failed".
-Status status_of(cudaError_t error, std::string_view doing);
-
 struct LaunchShape {
   int blocks = 0;
   int threads = 0;
@@ -49,7 +47,12 @@ struct LaunchShape {
   int blocks_in_cluster = 1;
 };
 
+// `kernel` is the host address of a __global__ function.
 Status launch_kernel(const Context& context, const void* kernel, LaunchShape shape, const Options& options,
                      const void* first_argument, const void* second_argument = nullptr);
+
+// How many clusters of this shape can run at once in `stream`, which belongs to the current context.
+Status count_clusters(const Context& context, const void* kernel, LaunchShape shape, cudaStream_t stream,
+                      int& clusters);
 
 } // namespace gemm::detail

@@ -3,9 +3,15 @@
 
 #include "context.hpp"
 
+#include <memory>
+
 namespace gemm::detail {
 
-// A call's scratch memory: the caller's workspace, or else the pool's until the stream has passed the call.
+class GraphScratch;
+struct ScratchBuffer;
+
+// A call's scratch memory: the caller's workspace, or else the library's. It must outlive the call's last launch, and
+// the memory then stays the call's until the stream has passed it.
 class Scratch {
 public:
   Scratch() = default;
@@ -18,8 +24,13 @@ public:
 
 private:
   void* data_ = nullptr;
-  bool pooled_ = false;
   cudaStream_t stream_ = nullptr;
+  ScratchBuffer* borrowed_ = nullptr; // from graph_ if there is one, and otherwise from pool_
+  ScratchPool* pool_ = nullptr;
+  std::shared_ptr<GraphScratch> graph_;
+  bool stream_ordered_ = false; // data_ is from cudaMallocAsync
+
+  Status borrow(const Context& context, std::size_t bytes);
 };
 
 } // namespace gemm::detail

@@ -30,6 +30,7 @@ TEST_CASE("everything else that needs a GPU says so") {
   Gpu gpu;
   check_says_no_gpu(current_gpu(gpu));
   check_says_no_gpu(synchronize());
+  check_says_no_gpu(release_memory());
 
   auto host = filled<float>(2, 2, 7);
   DeviceMatrix<float> device(host);

@@ -53,6 +53,7 @@ TEST_CASE_FIXTURE(Call, "a valid call says that there is no GPU") {
   std::size_t bytes = 123;
   check_failure(gemm_workspace_bytes(&a, &b, &d, &options, &bytes), GEMM_NO_GPU, "GPU");
   CHECK(bytes == 123);
+  check_failure(gemm_release_memory(), GEMM_NO_GPU, "GPU");
 }
 
 TEST_CASE_FIXTURE(Call, "null arguments are named") {

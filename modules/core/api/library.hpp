@@ -19,6 +19,7 @@ Status run(const Plan& plan, const KernelCode& code, const Problem& problem, con
 std::size_t workspace_bytes(const Plan& plan, const Problem& problem);
 
 Status current_gpu(Gpu& gpu);
+Status release_memory();
 Status device_allocate(void*& pointer, std::size_t bytes);
 void device_free(void* pointer);
 Status device_copy(void* to, const void* from, std::size_t bytes, CUstream_st* stream);

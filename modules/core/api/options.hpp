@@ -28,9 +28,9 @@ struct Options {
   CUstream_st* stream = nullptr;
   int split_k = 0; // slices of K; 0 leaves it to matmul, and means 1 to run
   Reduction reduction = Reduction::automatic;
-  Workspace workspace{};        // without one, scratch memory comes from a stream-ordered pool
-  bool batch_invariant = false; // a row's bits do not depend on M or on the batch count
-  int max_sms = 0;              // 0 uses every SM
+  Workspace workspace{};        // without one, the library uses memory that it keeps: see release_memory
+  bool batch_invariant = false; // a row's bits do not depend on M, the batch count or the SMs
+  int max_sms = 0;              // 0 uses every SM of the stream's context, which may be a green one
   Popcount popcount = Popcount::of_and;
   // For matmul. A Config states these itself.
   bool tf32 = false;              // multiply f32 operands as tf32
