@@ -72,7 +72,8 @@ set_target_properties(gemm-device-tests PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
 # The suites only make lists of cases, so optimising them would buy nothing for its time.
 set_source_files_properties(harness/main.cpp catalog.cpp c_routes.cpp ${suite_sources} PROPERTIES COMPILE_OPTIONS -O0)
 
-foreach(suite required simt-half wmma split-k policies built-ins formats epilogue edge options random small harness)
+foreach(suite required simt-half wmma split-k policies built-ins formats epilogue edge options random small harness
+              scratch green)
   add_device_test(gemm-device-tests ${suite})
 endforeach()
 

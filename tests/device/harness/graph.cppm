@@ -30,6 +30,8 @@ public:
     return status_;
   }
 
+  [[nodiscard]] const Status& status() const { return status_; }
+  [[nodiscard]] cudaGraph_t handle() const { return graph_; }
   [[nodiscard]] bool allocates() const { return !nodes(cudaGraphNodeTypeMemAlloc).empty(); }
 
   // The number of blocks of each kernel.

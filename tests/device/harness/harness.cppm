@@ -45,6 +45,9 @@ Route through_kernel(const Plan& plan, Status (*launch)(const Call&), std::size_
 // `route`, with each call changed on its way.
 Route tampered(const Route& route, const std::function<void(Call&)>& change);
 
+// `route`, with each call handed to `launch`, which sets up what the test is about and then uses the route.
+Route wrapped(const Route& route, const std::function<Status(const Route&, const Call&)>& launch);
+
 // run<config>, with a Functor made from the call's addend if there is one.
 template <Config config, class... Functor> Route through_run() {
   static_assert(Valid<config>);

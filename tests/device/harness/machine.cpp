@@ -109,16 +109,12 @@ const Gpu& gpu() {
 }
 
 cudaStream_t stream() {
-  struct Owner {
-    cudaStream_t handle = nullptr;
-    Owner() { must(cudaStreamCreateWithFlags(&handle, cudaStreamNonBlocking)); }
-    Owner(const Owner&) = delete;
-    Owner& operator=(const Owner&) = delete;
-    ~Owner() { cudaStreamDestroy(handle); }
-  };
-  thread_local const Owner owner;
-  return owner.handle;
+  thread_local const Stream own;
+  return own.handle();
 }
+
+Stream::Stream() { must(cudaStreamCreateWithFlags(&handle_, cudaStreamNonBlocking)); }
+Stream::~Stream() { cudaStreamDestroy(handle_); }
 
 void must(cudaError_t error) {
   if (error != cudaSuccess) watchdog().blame(std::string("CUDA ERROR ") + cudaGetErrorName(error));

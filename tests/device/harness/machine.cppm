@@ -26,6 +26,20 @@ const Gpu& gpu();
 // The calling thread's own.
 cudaStream_t stream();
 
+// A new stream of the current context, which does not wait for the default stream.
+class Stream {
+public:
+  Stream();
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream();
+
+  [[nodiscard]] cudaStream_t handle() const { return handle_; }
+
+private:
+  cudaStream_t handle_ = nullptr;
+};
+
 // A CUDA error spoils every later call, so this ends the program and names the case that has the Turn.
 void must(cudaError_t error);
 

@@ -64,12 +64,16 @@ Route through_kernel(const Plan& plan, Status (*launch)(const Call&), std::size_
 }
 
 Route tampered(const Route& route, const std::function<void(Call&)>& change) {
-  Route changed = route;
-  changed.launch = [launch = route.launch, change](Call call) {
+  return wrapped(route, [change](const Route& inner, Call call) {
     change(call);
-    return launch(call);
-  };
-  return changed;
+    return inner.launch(call);
+  });
+}
+
+Route wrapped(const Route& route, const std::function<Status(const Route&, const Call&)>& launch) {
+  Route outer = route;
+  outer.launch = [route, launch](const Call& call) { return launch(route, call); };
+  return outer;
 }
 
 Case on(const Route& route, Case test) {

@@ -31,27 +31,72 @@ Status add_and_subtract(const Route& route, Call call, int calls) {
   return {};
 }
 
-void expect_two_threads(const Route& route, Split split) {
+// Two products with different values, whose grids are so small that they can run side by side.
+void expect_pair(const Route& route, Split split, const std::function<Status(const Call&, const Call&)>& launch) {
   const auto make = [&](std::uint64_t seed) {
     return with(split,
                 on(route, {.shape = {64, 64, 16384}, .d = {Type::f32}, .in_place = true, .beta = 1, .seed = seed}));
   };
   const Case tests[] = {make(1), make(2)};
   Trial trials[] = {{tests[0], Values::integers}, {tests[1], Values::integers}};
-  Status statuses[2];
   must(cudaStreamSynchronize(stream()));
-  {
-    const Turn turn(trials[0].line());
+  const Turn turn(trials[0].line());
+  const Status status = launch(trials[0].call(), trials[1].call());
+  for (Trial& trial : trials) expect_no_fault(trial.line(), status ? trial.judge() : "REFUSED: " + status.message());
+}
+
+// Each thread calls `pick_stream` for the stream that it uses.
+void expect_two_threads(const Route& route, Split split, const std::function<cudaStream_t()>& pick_stream = stream) {
+  expect_pair(route, split, [&](const Call& first, const Call& second) {
+    Status statuses[2];
     in_threads(2, [&](Index index) {
-      Call call = trials[index].call();
-      call.options.stream = stream();
+      Call call = index == 0 ? first : second;
+      call.options.stream = pick_stream();
       statuses[index] = add_and_subtract(route, call, 10'001);
-      must(cudaStreamSynchronize(stream()));
+      must(cudaStreamSynchronize(call.options.stream));
     });
-  }
-  for (const int index : {0, 1})
-    expect_no_fault(trials[index].line(),
-                    statuses[index] ? trials[index].judge() : "REFUSED: " + statuses[index].message());
+    return statuses[0] ? statuses[1] : statuses[0];
+  });
+}
+
+void wait_for(cudaStream_t earlier, cudaStream_t later) {
+  cudaEvent_t event = nullptr;
+  must(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+  must(cudaEventRecord(event, earlier));
+  must(cudaStreamWaitEvent(later, event));
+  must(cudaEventDestroy(event));
+}
+
+// The products before the fork leave scratch memory behind that only one of the branches may have.
+Status launch_forked(const Route& route, const Call& trunk, Call branch, const Stream& side) {
+  branch.options.stream = side.handle();
+  if (Status status = add_and_subtract(route, trunk, 2); !status) return status;
+  wait_for(trunk.options.stream, side.handle());
+  const Status in_branch = add_and_subtract(route, branch, 101);
+  const Status in_trunk = add_and_subtract(route, trunk, 101);
+  wait_for(side.handle(), trunk.options.stream);
+  return in_branch ? in_trunk : in_branch;
+}
+
+// Runs the call on copies of its operands in pinned host memory.
+Status launch_in_host_memory(const Route& route, const Call& call) {
+  const auto span_bytes = [](const AnyView& view) {
+    return static_cast<std::size_t>(view.capacity() * bits(view.type) / 8);
+  };
+  const auto copy = [&](const AnyView& view) {
+    void* memory = nullptr;
+    must(cudaHostAlloc(&memory, span_bytes(view), cudaHostAllocMapped));
+    must(cudaMemcpyAsync(memory, view.data(), span_bytes(view), cudaMemcpyDefault, call.options.stream));
+    return AnyMutableView(view.type, memory, view.rows, view.columns, view.order, view.pitch);
+  };
+  const AnyMutableView a = copy(call.a);
+  const AnyMutableView b = copy(call.b);
+  const AnyMutableView d = copy(call.d);
+  const Status status = route.launch({a, b, d, call.options});
+  must(cudaMemcpyAsync(call.d.data(), d.data(), span_bytes(d), cudaMemcpyDefault, call.options.stream));
+  must(cudaStreamSynchronize(call.options.stream));
+  for (const AnyMutableView& view : {a, b, d}) must(cudaFreeHost(view.data()));
+  return status;
 }
 
 // Runs the call, and waits for it, while another kernel holds half of the SMs.
@@ -59,19 +104,17 @@ Status launch_on_busy_gpu(const Route& route, const Call& call) {
   void* memory = nullptr;
   must(cudaHostAlloc(&memory, sizeof(Occupation), cudaHostAllocMapped));
   volatile Occupation* occupation = new (memory) Occupation;
-  cudaStream_t other = nullptr;
-  must(cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking));
+  const Stream other;
   const int sms = std::min<int>(gpu().sms / 2, std::size(occupation->started));
-  occupy(sms, gpu().shared_bytes, occupation, other);
+  occupy(sms, gpu().shared_bytes, occupation, other.handle());
   must(cudaGetLastError());
   for (int block = 0; block < sms; ++block)
     while (occupation->started[block] == 0) std::this_thread::yield();
   Status status = route.launch(call);
   must(cudaStreamSynchronize(call.options.stream));
   occupation->release = 1;
-  must(cudaStreamSynchronize(other));
+  must(cudaStreamSynchronize(other.handle()));
   if (occupation->timed_out != 0) status = Status(Code::cuda_error, "the product WAITED for the other kernel to end");
-  must(cudaStreamDestroy(other));
   must(cudaFreeHost(memory));
   return status;
 }
@@ -104,6 +147,37 @@ TEST_SUITE("edge") {
     expect_two_threads(through_c_api(), {Reduction::parallel, 16});
     const Routes wide = kernels([](const Plan& plan) { return bits(plan.a.type) == 16 && plan.d.type == Type::f32; });
     expect_two_threads(wide.front(), {Reduction::serial, 8});
+  }
+
+  TEST_CASE("two threads whose calls interleave in one stream share no scratch memory") {
+    const Stream shared;
+    expect_two_threads(through_matmul(), {Reduction::parallel, 16}, [&] { return shared.handle(); });
+  }
+
+  TEST_CASE("per-thread default streams share no scratch memory") {
+    expect_two_threads(through_matmul(), {Reduction::parallel, 16}, [] { return cudaStreamPerThread; });
+  }
+
+  TEST_CASE("the branches of a graph share no scratch memory") {
+    expect_pair(through_matmul(), {Reduction::parallel, 16}, [](const Call& trunk, const Call& branch) {
+      const Stream side;
+      Graph graph(wrapped(through_matmul(), [&](const Route& route,
+                                                const Call& call) { return launch_forked(route, call, branch, side); }),
+                  trunk);
+      const Status status = graph.replay();
+      must(cudaStreamSynchronize(stream()));
+      return status;
+    });
+  }
+
+  TEST_CASE("operands in pinned host memory") {
+    Cases cases;
+    for (const Route& route : three_ways()) {
+      const Route pinned = wrapped(route, launch_in_host_memory);
+      add_each_reduction(cases, {pinned}, {.shape = {200, 136, 1032}});
+      if (!route.plan) add(cases, {pinned}, {.shape = {67, 65, 333}, .a = {.alignment = 1}, .b = {.alignment = 1}});
+    }
+    expect_right(cases);
   }
 
   TEST_CASE("another kernel holds half of the SMs") {
@@ -149,8 +223,8 @@ TEST_SUITE("edge") {
         .d = [=](Index row, Index column, Index) { return start(row, (column + products) % width, 0); }};
     Cases cases;
     for (const Route& route : everywhere()) {
-      Route chain = route;
-      chain.launch = [route](const Call& call) { return launch_chain(route, call, products); };
+      const Route chain =
+          wrapped(route, [](const Route& inner, const Call& call) { return launch_chain(inner, call, products); });
       for (const Index rows : {16, 1100})
         for (const Split split : splits(route, 2))
           cases.push_back(with(split, on(chain, {.shape = {rows, width, width}, .given = rotation})));

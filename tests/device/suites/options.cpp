@@ -66,6 +66,27 @@ TEST_SUITE("options") {
                 [&](Index index) { expect_batch_invariant(patterns[static_cast<std::size_t>(index)]); });
   }
 
+  TEST_CASE("batch_invariant keeps tf32's bits in both orders of A and on any number of SMs" *
+            doctest::skip(build_arch < Arch::sm80)) {
+    const Format tf32{.a = Type::f32, .tf32 = true};
+    Bytes first;
+    for (const Index rows : {520, 40, 1})
+      for (const Order order : both_orders)
+        for (const int max_sms : {0, 7}) {
+          const Case test =
+              on(through_matmul(), tf32.into(Type::f32, {.shape = {rows, 136, 1040},
+                                                         .a = {.order = order},
+                                                         .options = {.batch_invariant = true, .max_sms = max_sms}}));
+          Trial trial(test, Values::reals);
+          std::string fault = trial.run();
+          const Bytes result = trial.result();
+          if (first.empty()) first = result;
+          if (fault.empty() && !std::equal(result.begin(), result.end(), first.begin()))
+            fault = "DIFFERS from the same rows of the first product";
+          expect_no_fault(trial.line(), fault);
+        }
+  }
+
   TEST_CASE("max_sms bounds the grid") {
     for (const Route& route : everywhere())
       for (const int max_sms : {2, 7, 20})
