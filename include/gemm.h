@@ -126,7 +126,8 @@ typedef struct gemm_options {
   const gemm_view* residual; /* D's type and extents; may be D itself */
 } gemm_options;
 
-/* One matrix. `pitch` is at least `columns` if it is row-major, and at least `rows` if it is column-major. */
+/* One matrix. An input's `pitch` is 0 or more. D's is at least `columns` if it is row-major, and else at least `rows`.
+ */
 static inline gemm_view gemm_make_view(gemm_type type, const void* data, int64_t rows, int64_t columns,
                                        gemm_order order, int64_t pitch) {
   const gemm_view view = {sizeof(gemm_view), type, order, 0, data, rows, columns, pitch, 1, 0};

@@ -34,8 +34,12 @@ private:
       : Geometry(make_geometry(type_of<T>, height, width, layout, leading_dimension)) {
     memory = where;
     batches = count;
-    if (validate_geometry("", *this, type_of<T>).ok()) batch_stride = capacity();
-    status_ = validate_geometry("the matrix", *this, type_of<T>);
+    const auto validate = [&] { return validate_geometry("the matrix", *this, type_of<T>, Access::write); };
+    // One line may have any pitch, but here the pitch also says how much to allocate.
+    if (lines() == 1 && (pitch < line_length() || pitch > max_pitch))
+      pitch = make_geometry(type_of<T>, height, width, layout, packed_pitch).pitch;
+    if (validate().ok()) batch_stride = capacity();
+    status_ = validate();
   }
 
   // In units of T, which holds several packed elements.

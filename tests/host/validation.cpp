@@ -78,12 +78,19 @@ TEST_CASE("a view that makes no sense") {
   CHECK(invalid([](Call& c) { c.a.batches = -1; }) ==
         "A's batch count is -1: it cannot be negative or over the limit of 1073741824");
   CHECK(invalid([](Call& c) { c.a = c.a.interleaved(0); }) == "A's interleave is 0: it must be at least 1");
-  CHECK(invalid([](Call& c) { c.b.pitch = 7; }) == "B's pitch is 7, below its extent of 8");
-  CHECK(invalid([](Call& c) { c.b = c.b.batched(2, -48); }) == "B's batch stride is -48: it cannot be negative");
+  CHECK(invalid([](Call& c) { c.d.pitch = 7; }) == "D's pitch is 7, below its extent of 8");
+}
+
+TEST_CASE("a reversed view") {
+  CHECK(invalid([](Call& c) { c.b.pitch = -8; }) ==
+        "B's pitch is -8: it cannot be negative, so copy a reversed view first");
+  CHECK(invalid([](Call& c) { c.b = c.b.batched(2, -48); }) ==
+        "B's batch stride is -48: it cannot be negative, so copy a reversed view first");
   CHECK(invalid([](Call& c) {
-          c.options = {.beta = 1, .c = spare(Type::f16, 4, 8)};
-          c.options.c.pitch = 0;
-        }) == "C's pitch is 0, below its extent of 8");
+          c.options.residual = spare(Type::f16, 4, 8);
+          c.options.residual.pitch = -8;
+        }) == "residual's pitch is -8: it cannot be negative, so copy a reversed view first");
+  CHECK(invalid([](Call& c) { c.d.pitch = -8; }) == "D's pitch is -8: it cannot be negative");
 }
 
 TEST_CASE("a view past a stated limit") {
@@ -108,7 +115,7 @@ TEST_CASE("shapes that do not fit together") {
   CHECK(invalid([](Call& c) { c.d = c.d.conjugated(); }) == "D cannot be a conjugated view");
 }
 
-TEST_CASE("D's batches lie one after another or side by side") {
+TEST_CASE("D's batches do not overlap") {
   CHECK(invalid([](Call& c) { c.d = c.d.batched(2, 0); }) == "D's batches overlap each other: its batch stride is 0");
   Call call;
   const auto batched = [&](int count, int stride) -> const Call& {
@@ -120,6 +127,7 @@ TEST_CASE("D's batches lie one after another or side by side") {
   CHECK(batched(4, 8).refusal() == "D's batches overlap each other: its batch stride is 8");
   CHECK(batched(2, 80).is_accepted());
   CHECK(batched(3, 8).is_accepted());
+  CHECK(batched(2, 32).is_accepted()); // each batch's lines lie between those of the other
 }
 
 TEST_CASE("types that do not go together") {
@@ -161,6 +169,18 @@ TEST_CASE("a C that does not match D") {
   CHECK(refusal({.beta = 1, .c = spare(Type::f16, 8, 4)}) == "C is 8 x 4, but D is 4 x 8");
   CHECK(refusal({.beta = 1, .c = spare(Type::c32, 4, 8).conjugated()}, Type::c32, Type::c32, Code::unsupported) ==
         "C cannot be a conjugated or interleaved view");
+}
+
+TEST_CASE("a residual that does not match D") {
+  CHECK(refusal({.residual = spare(Type::f32, 4, 8)}) == "residual is f32, but D is f16");
+  CHECK(refusal({.residual = spare(Type::f16, 1, 8)}) == "residual is 1 x 8, but D is 4 x 8");
+  CHECK(refusal({.residual = spare(Type::f16, 4, 8).batched(2, 32)}) ==
+        "residual has 2 batches and D has 1: an input needs as many as D, or one");
+  CHECK(refusal({.residual = spare(Type::c32, 4, 8).conjugated()}, Type::c32, Type::c32, Code::unsupported) ==
+        "residual cannot be a conjugated or interleaved view");
+  CHECK(refusal({.residual = View<f16>(nullptr, 4, 8)}) == "residual is a null pointer");
+  CHECK(invalid([](Call& c) { c.options.residual = c.in_output(Type::f16, 4, 8, 2); }) ==
+        "D overlaps residual without being the same view");
 }
 
 TEST_CASE("a bias or a scale of the wrong shape or type") {

@@ -79,7 +79,7 @@ TEST_CASE("each field reaches the library") {
   refused([](Call& c) { c.d.pitch = 5; }, "D's pitch is 5");
   refused([](Call& c) { c.d.pitch = INT64_MIN; }, "D's pitch is -9223372036854775808");
   refused([](Call& c) { c.a.batches = 3; }, "A has 3 batches");
-  refused([](Call& c) { c.b.batch_stride = -8; }, "B's batch stride is -8");
+  refused([](Call& c) { c.b.batches = 2, c.b.batch_stride = -8; }, "B's batch stride is -8");
   refused([](Call& c) { c.d.type = GEMM_C32, c.d.conjugate = 1; }, "conjugated");
   refused([](Call& c) { c.options.alpha_imaginary = 1; }, "alpha is complex");
   refused([](Call& c) { c.options.beta_imaginary = 1; }, "beta is complex");
@@ -149,17 +149,18 @@ TEST_CASE_FIXTURE(Call, "messages belong to a thread, and a success clears them"
   CHECK(std::string(gemm_last_error()).empty());
 }
 
-TEST_CASE("gemm_blas has BLAS's rules for leading dimensions") {
+TEST_CASE("gemm_blas takes any leading dimension for an input, and BLAS's for C") {
   for (const int plain : {int{'N'}, int{'n'}, 0}) {
     CHECK(blas(plain, plain, 2, 4, 2) == GEMM_NO_GPU);
-    check_invalid(blas(plain, plain, 1, 4, 2), "A's pitch is 1, below its extent of 2");
-    check_invalid(blas(plain, plain, 2, 3, 2), "B's pitch is 3, below its extent of 4");
+    CHECK(blas(plain, plain, 1, 0, 2) == GEMM_NO_GPU);
+    check_invalid(blas(plain, plain, -2, 4, 2), "A's pitch is -2: it cannot be negative, so copy");
     check_invalid(blas(plain, plain, 2, 4, 1), "D's pitch is 1, below its extent of 2");
+    // A has four lines, and at this pitch its third is C.
+    check_invalid(blas(plain, 'N', 64, 4, 2), "D overlaps A");
   }
   for (const int transposed : {int{'T'}, int{'t'}, int{'C'}, int{'c'}, 1, 2}) {
     CHECK(blas(transposed, transposed, 4, 6, 2) == GEMM_NO_GPU);
-    check_invalid(blas(transposed, 'N', 3, 4, 2), "A's pitch is 3, below its extent of 4");
-    check_invalid(blas('N', transposed, 2, 5, 2), "B's pitch is 5, below its extent of 6");
+    CHECK(blas(transposed, 'N', 64, 4, 2) == GEMM_NO_GPU); // transposed, A has only two
   }
   check_invalid(blas('X', 'N', 2, 4, 2), "transpose_a is 88");
   check_invalid(blas('N', 3, 2, 4, 2), "transpose_b is 3");

@@ -42,6 +42,14 @@ struct Options {
 
 namespace detail {
 
+// Whether two views of the same type and extents have each element at the same address.
+constexpr bool same_elements(const AnyView& a, const AnyView& b) {
+  bool same_start = false;
+  visit(Elements{}, a.type, [&]<class T>(T) { same_start = a.pointer.as<T>() == b.pointer.as<T>(); });
+  return same_start && a.batches == b.batches && (a.batches == 1 || a.batch_stride == b.batch_stride) &&
+         (a.rows == 1 || a.offset(1, 0) == b.offset(1, 0)) && (a.columns == 1 || a.offset(0, 1) == b.offset(0, 1));
+}
+
 // The arguments of one call.
 struct Problem {
   AnyView a;
@@ -54,6 +62,14 @@ struct Problem {
   [[nodiscard]] constexpr Index k() const { return a.columns; }
   [[nodiscard]] constexpr bool gated() const { return is_gated(options.activation); }
   [[nodiscard]] constexpr bool reads_operands() const { return k() > 0 && !options.alpha.is_known_zero(); }
+
+  // Whether a valid problem leaves D as it is, so that nothing need be launched unless a user's epilogue follows.
+  [[nodiscard]] constexpr bool changes_nothing() const {
+    if (d.empty()) return true;
+    if (reads_operands() || options.beta.is_pointer() || options.beta.value != c64(1)) return false;
+    return options.activation == Activation::none && !options.bias.given() && !options.row_scale.given() &&
+           !options.column_scale.given() && !options.residual.given() && same_elements(options.c, d);
+  }
 };
 
 } // namespace detail

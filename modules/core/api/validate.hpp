@@ -2,7 +2,7 @@
 #pragma once
 
 #include "options.hpp"
-
+#include "overlap.hpp"
 #include "status.hpp"
 
 namespace gemm::detail {
@@ -14,7 +14,29 @@ inline constexpr int max_split_k = 1024;
 
 constexpr std::string extents(const Geometry& view) { return text(view.rows, " x ", view.columns); }
 
-constexpr Status validate_geometry(std::string_view label, const Geometry& view, Type type) {
+// The lines of a view that is only read may overlap, or all be the same one.
+enum class Access { read, write };
+
+// A pitch or a batch stride that is never used may have any value.
+constexpr Status validate_strides(std::string_view label, const Geometry& view, Type type, Access access) {
+  const auto reversed = [&](std::string_view stride, Index value) {
+    return invalid(label, "'s ", stride, " is ", value, ": it cannot be negative",
+                   access == Access::read ? ", so copy a reversed view first" : "");
+  };
+  if (line_groups(view) > 1) {
+    if (view.pitch < 0) return reversed("pitch", view.pitch);
+    if (access == Access::write && view.pitch < line_width(view))
+      return invalid(label, "'s pitch is ", view.pitch, ", below its extent of ", line_width(view));
+    if (view.pitch > max_pitch) return invalid(label, "'s pitch is ", view.pitch, ": the limit is ", max_pitch);
+  }
+  if (view.batches > 1 && view.batch_stride < 0) return reversed("batch stride", view.batch_stride);
+  const Index most = max_span_bytes / bytes(type);
+  if ((view.batches > 1 && view.batch_stride > most / (view.batches - 1)) || span(view) > most)
+    return invalid(label, " spans more than the limit of ", max_span_bytes, " bytes");
+  return {};
+}
+
+constexpr Status validate_geometry(std::string_view label, const Geometry& view, Type type, Access access) {
   if (!is_known(type) || type == Type::automatic) return invalid(label, " has no element type");
   if (!is_known(view.order)) return invalid(label, "'s order is neither row_major nor column_major");
   if (view.rows < 0 || view.columns < 0) return invalid(label, " is ", extents(view), ": a size cannot be negative");
@@ -25,21 +47,14 @@ constexpr Status validate_geometry(std::string_view label, const Geometry& view,
                    max_extent);
   if (view.empty()) return {};
   if (view.interleave < 1) return invalid(label, "'s interleave is ", view.interleave, ": it must be at least 1");
-  if (view.pitch < view.line_length() * view.interleave)
-    return invalid(label, "'s pitch is ", view.pitch, ", below its extent of ", view.line_length() * view.interleave);
-  if (view.pitch > max_pitch) return invalid(label, "'s pitch is ", view.pitch, ": the limit is ", max_pitch);
-  if (view.batch_stride < 0) return invalid(label, "'s batch stride is ", view.batch_stride, ": it cannot be negative");
-  const Index most = max_span_bytes / bytes(type);
-  if ((view.batches > 1 && view.batch_stride > most / (view.batches - 1)) || view.capacity() > most)
-    return invalid(label, " spans more than the limit of ", max_span_bytes, " bytes");
-  return {};
+  return validate_strides(label, view, type, access);
 }
 
 constexpr Status validate_shapes(const Problem& problem) {
   const auto& [a, b, d, options] = problem;
-  GEMM_TRY(validate_geometry("A", a, a.type));
-  GEMM_TRY(validate_geometry("B", b, b.type));
-  GEMM_TRY(validate_geometry("D", d, d.type));
+  GEMM_TRY(validate_geometry("A", a, a.type, Access::read));
+  GEMM_TRY(validate_geometry("B", b, b.type, Access::read));
+  GEMM_TRY(validate_geometry("D", d, d.type, Access::write));
   if (a.columns != b.rows)
     return invalid("A is ", extents(a), " and B is ", extents(b), ": A's columns must equal B's rows");
   if (!is_known(options.activation)) return invalid("the activation is not one of gemm::Activation");
@@ -47,11 +62,7 @@ constexpr Status validate_shapes(const Problem& problem) {
     return invalid("D is ", extents(d), ", but A times B is ", a.rows, " x ", b.columns,
                    problem.gated() ? ", and a gated activation needs D half as wide" : "");
   if (d.conjugate) return invalid("D cannot be a conjugated view");
-  // Batches lie either one after another, or side by side within the pitch.
-  const Index width = d.line_length() * d.interleave;
-  if (!d.empty() && d.batches > 1 && d.batch_stride < d.batch(0).capacity() - d.pitch + width &&
-      (d.batch_stride < width || (d.batches - 1) * d.batch_stride + width > d.pitch))
-    return invalid("D's batches overlap each other: its batch stride is ", d.batch_stride);
+  if (batches_overlap(d)) return invalid("D's batches overlap each other: its batch stride is ", d.batch_stride);
   return {};
 }
 
@@ -90,11 +101,16 @@ constexpr Status validate_epilogue(const Problem& problem) {
   const Type value = value_type(d.type);
   GEMM_TRY(validate_scalar("alpha", options.alpha, d.type));
   GEMM_TRY(validate_scalar("beta", options.beta, d.type));
+  const auto like_d = [&](std::string_view label, const AnyView& view) {
+    if (view.type != d.type) return invalid(label, " is ", view.type, ", but D is ", d.type);
+    if (view.rows == d.rows && view.columns == d.columns) return Status{};
+    return invalid(label, " is ", extents(view), ", but D is ", extents(d));
+  };
   if (!options.beta.is_known_zero()) {
     if (!c.given()) return invalid("beta is not 0, but there is no C");
-    if (c.type != d.type) return invalid("C is ", c.type, ", but D is ", d.type);
-    if (c.rows != d.rows || c.columns != d.columns) return invalid("C is ", extents(c), ", but D is ", extents(d));
+    GEMM_TRY(like_d("C", c));
   }
+  if (options.residual.given()) GEMM_TRY(like_d("residual", options.residual));
   const auto spans = [](const AnyView& view, Index rows, Index columns) {
     return (view.rows == rows && view.columns == columns) || (view.rows == 1 && view.columns == 1);
   };
@@ -139,6 +155,7 @@ constexpr Status for_each_input(const Problem& problem, auto check) {
     GEMM_TRY(check("B", problem.b));
   }
   if (!options.beta.is_known_zero()) GEMM_TRY(check("C", options.c));
+  if (options.residual.given()) GEMM_TRY(check("residual", options.residual));
   if (options.bias.given()) GEMM_TRY(check("bias", options.bias));
   if (options.row_scale.given()) GEMM_TRY(check("row_scale", options.row_scale));
   return options.column_scale.given() ? check("column_scale", options.column_scale) : Status{};
@@ -151,7 +168,7 @@ constexpr Status validate(const Problem& problem) {
   GEMM_TRY(validate_epilogue(problem));
   GEMM_TRY(validate_tuning(problem.options));
   return for_each_input(problem, [&](std::string_view label, const AnyView& view) {
-    GEMM_TRY(validate_geometry(label, view, view.type));
+    GEMM_TRY(validate_geometry(label, view, view.type, Access::read));
     if (view.batches != 1 && view.batches != problem.d.batches)
       return invalid(label, " has ", view.batches, " batches and D has ", problem.d.batches,
                      ": an input needs as many as D, or one");

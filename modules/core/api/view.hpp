@@ -36,7 +36,9 @@ struct Geometry {
 
   // The elements that a buffer for this view holds, with padding.
   [[nodiscard]] constexpr Index capacity() const {
-    return empty() ? 0 : (batches - 1) * batch_stride + ceil_div(first_line + lines(), interleave) * pitch;
+    if (empty()) return 0;
+    const Index last_line = (first_line + lines() - 1) / interleave * pitch;
+    return (batches - 1) * batch_stride + last_line + max(pitch, line_length() * interleave);
   }
 
   [[nodiscard]] constexpr bool contains(Index row, Index column, Index batch = 0) const {
