@@ -18,7 +18,8 @@ install(TARGETS gemm EXPORT gemm FILE_SET CXX_MODULES DESTINATION ${sources_fold
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/gemm)
 install(EXPORT gemm NAMESPACE gemm:: FILE gemm-targets.cmake DESTINATION ${package_folder} CXX_MODULES_DIRECTORY .)
 write_basic_package_version_file(gemm-config-version.cmake COMPATIBILITY SameMajorVersion)
-install(FILES cmake/gemm-config.cmake cmake/kernels.cmake ${PROJECT_BINARY_DIR}/gemm-config-version.cmake
+install(FILES cmake/gemm-config.cmake cmake/kernels.cmake cmake/check_epilogues.sh cmake/epilogue_faults.awk
+              ${PROJECT_BINARY_DIR}/gemm-config-version.cmake
         DESTINATION ${package_folder})
 
 if(PROJECT_IS_TOP_LEVEL)

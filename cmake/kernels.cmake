@@ -27,6 +27,16 @@ function(_gemm_set_cuda_flags target)
   target_compile_features(${target} PRIVATE cuda_std_20)
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xptxas=--warn-on-spills;--compress-mode=size>")
+  # This waits for the end of the directory, so that a launcher which the project sets later does not replace it.
+  cmake_language(EVAL CODE "cmake_language(DEFER CALL _gemm_check_epilogues [[${target}]])")
+endfunction()
+
+function(_gemm_check_epilogues target)
+  set(check ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/check_epilogues.sh)
+  get_property(launcher TARGET ${target} PROPERTY CUDA_COMPILER_LAUNCHER)
+  if(NOT check IN_LIST launcher)
+    set_property(TARGET ${target} PROPERTY CUDA_COMPILER_LAUNCHER bash ${check} ${CMAKE_CUDA_COMPILER} ${launcher})
+  endif()
 endfunction()
 
 function(_gemm_write_units target)

@@ -5,6 +5,19 @@ module;
 #include <optional>
 export module gemm:matmul;
 
+namespace gemm::detail {
+
+template <class F>
+concept EpilogueOfAnyType = CallableAsEpilogue<F, float> || CallableAsEpilogue<F, c32> || CallableAsEpilogue<F, c64>;
+
+template <class Functor> Status refuse_epilogue() {
+  static_assert(false, "gemm: matmul's kernels are already compiled, so they cannot take your epilogue: call "
+                       "gemm::run<config>(a, b, d, options, epilogue), and give gemm_add_kernels its EPILOGUE");
+  return {};
+}
+
+} // namespace gemm::detail
+
 export namespace gemm {
 
 using gemm::BuiltIn, gemm::Choice, gemm::Gpu;
@@ -18,6 +31,17 @@ inline Status matmul(const AnyView& a, const AnyView& b, const AnyMutableView& d
 inline Status matmul(const AnyView& a, const AnyView& b, const AnyMutableView& d, const Options& options,
                      const Choice& choice) {
   return detail::matmul({a, b, d, options}, &choice);
+}
+
+// These two only explain a mistake.
+template <detail::EpilogueOfAnyType Functor>
+Status matmul(const AnyView& /*a*/, const AnyView& /*b*/, const AnyMutableView& /*d*/, const Options& /*options*/,
+              const Functor& /*epilogue*/) {
+  return detail::refuse_epilogue<Functor>();
+}
+template <detail::EpilogueOfAnyType Functor>
+Status matmul(const AnyView& /*a*/, const AnyView& /*b*/, const AnyMutableView& /*d*/, const Functor& /*epilogue*/) {
+  return detail::refuse_epilogue<Functor>();
 }
 
 // What matmul would do on the current GPU, or on `gpu`. Pointers count only for their alignment, and may be null.

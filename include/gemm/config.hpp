@@ -4,3 +4,10 @@
 
 #include "../../modules/core/api/valid.hpp"
 #include "../../modules/core/contract/kernel.hpp"
+
+// Lets an epilogue call a function that is not constexpr, such as one that uses device intrinsics.
+#ifdef __CUDACC__
+#define GEMM_HOST_DEVICE __host__ __device__
+#else
+#define GEMM_HOST_DEVICE
+#endif

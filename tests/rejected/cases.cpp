@@ -1,5 +1,5 @@
 // Calls that compile as they stand. -DBREAK=case changes one value, and the compiler's error must then match the
-// regular expression in that case's comment.
+// regular expression in that case's comment. A comment that starts with `output` applies to the notes as well.
 import gemm;
 
 #ifndef BREAK
@@ -10,7 +10,23 @@ namespace cases {
 
 using namespace gemm;
 
-enum class Case { none, tile, instruction, stages, registers, cluster, schedule, alignment, query, owner, no_position };
+enum class Case {
+  none,
+  tile,
+  instruction,
+  stages,
+  registers,
+  cluster,
+  schedule,
+  alignment,
+  query,
+  owner,
+  no_position,
+  valid,
+  valid_part,
+  epilogue_for_matmul,
+  epilogue_as_options
+};
 
 constexpr bool breaks(Case which) { return which == Case::BREAK; }
 
@@ -72,6 +88,24 @@ template <class... Arguments> struct Halve {
 };
 template <bool takes_position> struct Halved : Halve<Position> {};
 template <> struct Halved<false> : Halve<> {};
+
+// output for valid: Rule::shared_memory, .*Value<4\d{5}>, .*Limit<232448>
+static_assert(Valid<f16_kernel({128, 256, 64}, {}, breaks(Case::valid) ? 9 : 4)>);
+
+// output for valid_part: Rule::cooperative_tile, .*Value<64>, .*Limit<128>
+static_assert(ValidSchedule<f16_kernel({breaks(Case::valid_part) ? 64 : 128, 100, 64}, {}, 0, Schedule::cooperative)>);
+
+// error for epilogue_for_matmul: cannot take your epilogue: call gemm::run<config>
+// error for epilogue_as_options: cannot take your epilogue: call gemm::run<config>
+template <Case which, class Right> auto epilogue_if() {
+  if constexpr (breaks(which)) return Halved<true>{};
+  else return Right{};
+}
+
+bool multiply(const AnyView& a, const AnyView& b, const AnyMutableView& d) {
+  return matmul(a, b, d, {}, epilogue_if<Case::epilogue_for_matmul, Choice>()).ok() &&
+         matmul(a, b, d, epilogue_if<Case::epilogue_as_options, Options>()).ok();
+}
 
 bool run_all(const AnyView& a, const AnyView& b, const AnyMutableView& d, const AddOffsets& add_offsets) {
   return run<tile>(a, b, d).ok() &&                            //

@@ -22,7 +22,8 @@ struct Identity {
   template <class Value> constexpr Value operator()(Value value, Position /*at*/) const { return value; }
 };
 
-// The linker prints one of these when a program calls a kernel that no unit compiles.
+// The linker prints one of these when a program calls a kernel that no unit compiles. The build also looks for the
+// second in an object file, to learn whether it has an epilogue to check.
 struct and_leave_out_EPILOGUE {};
 template <class F> struct and_pass_this_type_as_EPILOGUE {};
 template <class F>

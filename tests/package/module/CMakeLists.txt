@@ -26,3 +26,7 @@ set_target_properties(newer PROPERTIES CXX_STANDARD 23 CXX_EXTENSIONS OFF)
 
 add_executable(forgetful EXCLUDE_FROM_ALL user.cpp)
 target_link_libraries(forgetful PRIVATE gemm::gemm)
+
+add_library(host_only OBJECT EXCLUDE_FROM_ALL)
+target_link_libraries(host_only PRIVATE gemm::gemm)
+gemm_add_kernels(host_only HEADER host_only.hpp CONFIGS small EPILOGUE SoftCap)
