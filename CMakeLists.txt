@@ -38,8 +38,7 @@ target_compile_features(gemm_runtime PRIVATE cxx_std_20)
 target_compile_definitions(gemm_runtime PUBLIC GEMM_ARCH=${GEMM_ARCH})
 target_include_directories(gemm_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(gemm_runtime PRIVATE CUDA::cudart)
-target_link_options(gemm_runtime PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
-set_property(TARGET gemm_runtime PROPERTY LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+include(cmake/exports.cmake)
 include(kernels/units/units.cmake)
 
 # The module.

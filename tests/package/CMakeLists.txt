@@ -18,6 +18,12 @@ endfunction()
 set(steps ${CMAKE_CURRENT_SOURCE_DIR}/steps.sh)
 set(scratch ${CMAKE_CURRENT_BINARY_DIR}/scratch)
 add_package_test(exports COMMAND ${steps} exports $<TARGET_FILE:gemm::c> ${PROJECT_SOURCE_DIR})
+add_package_test(released COMMAND ${steps} released $<TARGET_FILE:gemm::c>
+                 ${CMAKE_CURRENT_SOURCE_DIR}/released_symbols.txt)
+add_executable(gemm-stale-test stale.cpp)
+target_link_libraries(gemm-stale-test PRIVATE gemm::gemm)
+add_package_test(stale COMMAND ${steps} stale $<TARGET_FILE:gemm-stale-test> $<TARGET_FILE:gemm::c>
+                 ${PROJECT_SOURCE_DIR} ${scratch}/stale)
 add_package_test(install SETS_UP installed COMMAND ${steps} install ${PROJECT_BINARY_DIR} ${scratch}/prefix)
 add_package_test(archive NEEDS installed COMMAND ${steps} archive ${PROJECT_BINARY_DIR} ${scratch}/prefix)
 add_package_test(snapshot SETS_UP published COMMAND ${steps} snapshot ${PROJECT_SOURCE_DIR} ${scratch}/gemm.git)
@@ -37,8 +43,15 @@ add_outside_project(fetched module published ${use_clang} -DGEMM_URL=file://${sc
 add_outside_project(c c installed ${find_it} -DCMAKE_C_COMPILER=${CMAKE_C_COMPILER})
 add_outside_project(cuda cuda installed ${find_it})
 
-add_package_test(forgotten-kernel NEEDS found COMMAND ${CMAKE_COMMAND} --build ${scratch}/found --target forgetful)
-set_tests_properties(package.forgotten-kernel PROPERTIES PASS_REGULAR_EXPRESSION
-                     "undefined (reference|symbol)[^\n]*gemm::detail::Compile_this_Config_with_gemm_add_kernels_in_CMake")
+# add_failing_build(<name> <target> <regex>): a target of the outside project must fail to build, with this message.
+function(add_failing_build name target regex)
+  add_package_test(${name} NEEDS found COMMAND ${steps} fails ${scratch}/found ${target} ${regex})
+  set_tests_properties(package.${name} PROPERTIES RESOURCE_LOCK found)
+endfunction()
+
+set(missing "undefined (reference|symbol).*gemm::detail::Compile_this_Config_with_gemm_add_kernels_in_CMake")
+add_failing_build(forgotten-kernel forgetful "${missing}.*and_leave_out_EPILOGUE")
+add_failing_build(forgotten-epilogue forgetful "${missing}.*and_pass_this_type_as_EPILOGUE<Negate>")
+add_failing_build(host-only-epilogue host_only "error: gemm: .* calls a host-only function.*squash")
 
 include(snippets.cmake)

@@ -4,8 +4,42 @@ set -euo pipefail
 
 # exports LIBRARY SOURCE_FOLDER: the library exports just what gemm.h and library.hpp declare.
 step_exports() {
-  diff <(nm --dynamic --defined-only --demangle "$1" | sed -E 's/^\S+ \S (gemm::detail::)?//; s/[([].*//' | sort -u) \
+  diff <(nm --dynamic --defined-only --demangle "$1" | grep -v ' A GEMM_CXX_' |
+    sed -E 's/^\S+ \S (gemm::detail::)?//; s/[([].*//' | sort -u) \
     <(grep -hoP '^(?!static)\w[^(/]* \K\w+(?=\()' "$2/include/gemm.h" "$2/modules/core/api/library.hpp" | sort -u)
+}
+
+# released LIBRARY LIST: a released C program finds every symbol, and a released C++ program none.
+step_released() {
+  local exported
+  exported=$(nm --dynamic --defined-only --format=just-symbols "$1")
+  diff <(grep '^gemm_' "$2" | sort) \
+    <(cut -d@ -f1 <<<"$exported" | grep --line-regexp --fixed-strings --file="$2" | sort)
+  # Only the C++ symbols have a version, and they all do.
+  diff <(grep '@' <<<"$exported") <(grep '^_Z' <<<"$exported")
+}
+
+# stale PROGRAM LIBRARY SOURCE_FOLDER SCRATCH_FOLDER: a program does not start with a library from other headers.
+step_stale() {
+  rm -rf "$4"
+  mkdir -p "$4/modules"
+  cp -r "$3/cmake" "$3/kernels" "$4"
+  cp -r "$3/modules/core" "$4/modules"
+  local same other
+  same=$(version_of "$4")
+  echo "struct Added {};" >>"$4/modules/core/contract/kernel.hpp"
+  other=$(version_of "$4")
+  grep --quiet "$same" "$2"
+  sed "s/$same/$other/g" "$2" >"$4/libgemm.so.1"
+  "$1"
+  (! LD_PRELOAD=$4/libgemm.so.1 "$1") 2>"$4/error"
+  grep "version .$same' not found" "$4/error"
+}
+
+# version_of SOURCE_FOLDER: the version that the C++ symbols get from these sources.
+version_of() {
+  cmake -DOUTPUT="$1/exports.map" -P "$1/cmake/exports.cmake"
+  grep --only-matching 'GEMM_CXX_\w*' "$1/exports.map"
 }
 
 # install BUILD_FOLDER PREFIX: installs somewhere else, and moves the result to the prefix.
@@ -41,6 +75,16 @@ step_build() {
   rm -rf "$2"
   cmake -G Ninja -S "$1" -B "$2" "${@:3}"
   cmake --build "$2"
+}
+
+# fails BUILD_FOLDER TARGET REGEX: the target does not build, at a second try either, and the output matches.
+step_fails() {
+  local output
+  for _ in 1 2; do
+    output=$(! cmake --build "$1" --target "$2" 2>&1)
+    echo "$output"
+    grep --quiet --null-data --extended-regexp "$3" <<<"$output"
+  done
 }
 
 "step_$1" "${@:2}"

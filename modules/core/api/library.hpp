@@ -6,24 +6,28 @@
 
 #include <vector>
 
+// cmake/exports.cmake gives these symbols a version. Programs of release 1.0.0 ask for them without one, which any
+// version would satisfy, so the tag gives them names that those programs do not find.
+#define GEMM_VERSIONED [[gnu::abi_tag("versioned")]]
+
 #pragma GCC visibility push(default)
 namespace gemm::detail {
 
 // `forced` replaces the chooser's pick, and `gpu` the current GPU; either may be null.
-Status matmul(const Problem& problem, const Choice* forced);
-Choice choose(const Problem& problem, const Gpu* gpu);
-std::vector<Choice> candidates(const Problem& problem, const Gpu* gpu);
-std::vector<BuiltIn> built_in_kernels();
+GEMM_VERSIONED Status matmul(const Problem& problem, const Choice* forced);
+GEMM_VERSIONED Choice choose(const Problem& problem, const Gpu* gpu);
+GEMM_VERSIONED std::vector<Choice> candidates(const Problem& problem, const Gpu* gpu);
+GEMM_VERSIONED std::vector<BuiltIn> built_in_kernels();
 
-Status run(const Plan& plan, const KernelCode& code, const Problem& problem, const void* functor);
-std::size_t workspace_bytes(const Plan& plan, const Problem& problem);
+GEMM_VERSIONED Status run(const Plan& plan, const KernelCode& code, const Problem& problem, const void* functor);
+GEMM_VERSIONED std::size_t workspace_bytes(const Plan& plan, const Problem& problem);
 
-Status current_gpu(Gpu& gpu);
-Status release_memory();
-Status device_allocate(void*& pointer, std::size_t bytes);
-void device_free(void* pointer);
-Status device_copy(void* to, const void* from, std::size_t bytes, CUstream_st* stream);
-Status synchronize(CUstream_st* stream);
+GEMM_VERSIONED Status current_gpu(Gpu& gpu);
+GEMM_VERSIONED Status release_memory();
+GEMM_VERSIONED Status device_allocate(void*& pointer, std::size_t bytes);
+GEMM_VERSIONED void device_free(void* pointer);
+GEMM_VERSIONED Status device_copy(void* to, const void* from, std::size_t bytes, CUstream_st* stream);
+GEMM_VERSIONED Status synchronize(CUstream_st* stream);
 
 } // namespace gemm::detail
 #pragma GCC visibility pop
