@@ -77,6 +77,12 @@ foreach(suite required simt-half wmma split-k policies built-ins formats epilogu
   add_device_test(gemm-device-tests ${suite})
 endforeach()
 
+# The harness's judgement of planted results, which needs no GPU.
+add_executable(gemm-tolerance-tests planted_results.cpp)
+target_link_libraries(gemm-tolerance-tests PRIVATE gemm_harness)
+add_test(NAME harness.planted_results COMMAND gemm-tolerance-tests)
+set_tests_properties(harness.planted_results PROPERTIES LABELS harness)
+
 option(GEMM_SWEEP "Build gemm-sweep, which tests Configs drawn at random" OFF)
 if(GEMM_SWEEP)
   add_subdirectory(sweep)

@@ -31,6 +31,7 @@ struct Layout {
   Batches batches = Batches::consecutive;
   Index batch_gap = 0; // in units of the alignment
   bool conjugate = false;
+  std::optional<Index> pitch{}; // replaces the pitch that the fields above give, even if lines then overlap
 };
 
 enum class Span { none, one, rows, columns };
@@ -98,6 +99,8 @@ struct Case {
   Layout d{};
   std::optional<Layout> c{}; // D's layout if C is needed and this is empty
   bool in_place = false;
+  std::optional<Layout> residual{}; // its type is always D's
+  bool residual_in_place = false;
   c64 alpha = 1; // short binary fractions, so that small integers give exact results
   c64 beta = 0;
   bool scalars_on_device = false;
@@ -129,7 +132,9 @@ constexpr bool is_integer(Type type) {
 constexpr bool is_unsigned(Type type) { return type == Type::u8 || type == Type::u4 || type == Type::b1; }
 constexpr bool is_fp8(Type type) { return type == Type::e4m3 || type == Type::e5m2; }
 constexpr bool is_complex(Type type) { return type == Type::c32 || type == Type::c64; }
-constexpr bool is_gated(Activation activation) { return activation >= Activation::swiglu; }
+constexpr bool is_gated(Activation activation) {
+  return activation == Activation::swiglu || activation == Activation::geglu || activation == Activation::geglu_tanh;
+}
 constexpr Type stored_as(Type type) { return type == Type::tf32 ? Type::f32 : type; }
 // The type of alpha and beta.
 constexpr Type scalar_type(Type output) { return bits(output) < 32 ? Type::f32 : output; }

@@ -26,7 +26,8 @@ std::string tensor(const char* label, const Layout& layout) {
                      number("align", layout.alignment) + flag("odd-pitch", layout.odd_pitch) +
                          number("pad", layout.padding) + number("offset", layout.offset) +
                          batches[static_cast<int>(layout.batches)] + number("gap", layout.batch_gap) +
-                         flag("conjugate", layout.conjugate));
+                         flag("conjugate", layout.conjugate) +
+                         (layout.pitch ? std::format(" pitch={}", *layout.pitch) : ""));
 }
 
 std::string tensor(const char* label, const Term& term) {
@@ -50,8 +51,9 @@ std::string describe(const Case& test) {
   const auto [m, n, k, batches] = test.shape;
   return std::format("{} {}x{}x{}", test.route.name, m, n, k) + number("batches", batches, 1) + tensor("A", test.a) +
          tensor("B", test.b) + tensor("D", test.d) + (test.c ? tensor("C", *test.c) : "") +
-         flag("in-place", test.in_place) + scalar("alpha", test.alpha, 1) + scalar("beta", test.beta, 0) +
-         flag("scalars-on-device", test.scalars_on_device) + tensor("bias", test.bias) +
+         flag("in-place", test.in_place) + (test.residual ? tensor("residual", *test.residual) : "") +
+         flag("residual-in-place", test.residual_in_place) + scalar("alpha", test.alpha, 1) +
+         scalar("beta", test.beta, 0) + flag("scalars-on-device", test.scalars_on_device) + tensor("bias", test.bias) +
          tensor("row_scale", test.row_scale) + tensor("column_scale", test.column_scale) + settings(test.options) +
          flag("workspace", test.scratch == Scratch::exact_workspace) +
          flag("short-workspace", test.scratch == Scratch::one_byte_short) + number("runs", test.runs, 1);

@@ -50,12 +50,15 @@ Status multiply_block(const Call& call, bool own_epilogue, Interval rows, Interv
   const AnyView b = part(call.b, depth, b_columns, batches);
   const AnyMutableView d = part(call.d, rows, columns, batches);
   Options options = call.options;
-  options.c = part(options.c, rows, columns, batches);
+  for (AnyView* term : {&options.c, &options.residual}) *term = part(*term, rows, columns, batches);
   for (AnyView* term : {&options.bias, &options.row_scale, &options.column_scale})
     *term = part(*term, rows, b_columns, batches);
   if (!own_epilogue) return reference(a, b, d, options);
   const Position origin{static_cast<int>(rows.first), static_cast<int>(columns.first), static_cast<int>(batches.first)};
-  return reference(a, b, d.as<f16>(), options, Shifted{{call.addend}, origin}); // those kernels all write f16
+  const Shifted functor{{call.addend}, origin};
+  // Those kernels all write f16, and the tolerance asks for the result before it is rounded.
+  if (d.type == Type::f32) return reference(a, b, d.as<float>(), options, functor);
+  return reference(a, b, d.as<f16>(), options, functor);
 }
 
 } // namespace

@@ -120,8 +120,10 @@ AnyMutableView place(const Layout& layout, Index rows, Index columns, Index batc
   const Index units = (view.line_length() + layout.padding + alignment - 1) / alignment;
   view.pitch = (layout.odd_pitch ? units | 1 : units) * alignment;
   const Index gap = layout.batch_gap * alignment;
+  const Index batch_stride = view.lines() * std::max(view.pitch, layout.pitch.value_or(0)) + gap;
+  view.pitch = layout.pitch.value_or(view.pitch);
   switch (layout.batches) {
-  case Batches::consecutive: return view.batched(batches, view.lines() * view.pitch + gap);
+  case Batches::consecutive: return view.batched(batches, batch_stride);
   case Batches::side_by_side:
     view = view.batched(batches, view.pitch + gap);
     view.pitch = view.batch_stride * std::max<Index>(batches, 1);
@@ -168,6 +170,20 @@ void set(const AnyMutableView& view, Index row, Index column, c64 value) {
   visit(view, [&]<class T>(const View<T> typed) { typed(row, column) = narrow<T>(value); });
 }
 
+c64 get(const AnyMutableView& view, Index row, Index column, Index batch) {
+  c64 value = 0;
+  visit_output(view, [&]<class T>(const View<T> typed) { value = widen(typed(row, column, batch)); });
+  return value;
+}
+
+double rounded(Type type, double value) {
+  if (type == Type::s8) return std::clamp(std::nearbyint(value), -128.0, 127.0);
+  c64 storage = 0;
+  const AnyMutableView cell(type, &storage, 1, 1);
+  set(cell, 0, 0, value);
+  return get(cell, 0, 0, 0).real;
+}
+
 Scalar scalar_at(const AnyMutableView& view) {
   Scalar scalar = 0;
   visit_output(view, [&]<class T>(const View<T> typed) { scalar = static_cast<const T*>(typed.data); });
@@ -189,21 +205,28 @@ Bytes Tensor::download() const {
   return copy;
 }
 
-std::string Tensor::difference(Bytes got, Bytes& expected, Tolerance tolerance) const {
-  if (same(got, expected)) return "";
+std::string wrong_elements(const AnyMutableView& got, const AnyMutableView& expected, const Tolerance& tolerance) {
   WrongElements wrong;
-  visit_output(in(got), [&]<class T>(const View<T> results) {
-    const View<T> wanted = in(expected).as<T>();
+  visit_output(got, [&]<class T>(const View<T> results) {
+    const View<T> wanted = expected.as<T>();
     for_each_element(results, [&](Index row, Index column, Index batch) {
       const c64 result = widen(results(row, column, batch));
       const c64 want = widen(wanted(row, column, batch));
-      const double allowed = tolerance.absolute + tolerance.relative * (std::abs(want.real) + std::abs(want.imag));
+      const double allowed =
+          tolerance.each ? tolerance.each(row, column, batch)
+                         : tolerance.absolute + tolerance.relative * (std::abs(want.real) + std::abs(want.imag));
       if (!(std::abs(result.real - want.real) <= allowed && std::abs(result.imag - want.imag) <= allowed))
         wrong.add(row, column, batch, result, want, allowed);
     });
   });
+  return wrong.text();
+}
+
+std::string Tensor::difference(Bytes got, Bytes& expected, const Tolerance& tolerance) const {
+  if (same(got, expected)) return "";
+  const std::string wrong = wrong_elements(in(got), in(expected), tolerance);
   const std::string strays = stray_writes(std::move(got));
-  return wrong.text() + (wrong.count != 0 && !strays.empty() ? "; " : "") + strays;
+  return wrong + (!wrong.empty() && !strays.empty() ? "; " : "") + strays;
 }
 
 std::string Tensor::stray_writes(Bytes got) const {

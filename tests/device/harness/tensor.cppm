@@ -31,15 +31,23 @@ Spread spread(Type type, Values values, int largest_small_integer = 3);
 void fill(const AnyMutableView& view, Spread spread, std::uint64_t seed);
 void fill(const AnyMutableView& view, const Formula& formula);
 void set(const AnyMutableView& view, Index row, Index column, c64 value);
+c64 get(const AnyMutableView& view, Index row, Index column, Index batch);
+
+// A real number as an output type holds it.
+double rounded(Type type, double value);
 
 // A number that is read from the first element of `view`.
 Scalar scalar_at(const AnyMutableView& view);
 
-// A result is right if it is within absolute + relative * |expected|.
+// A result is right if it is within absolute + relative * |expected|, or within `each` if there is one.
 struct Tolerance {
   double absolute = 0;
   double relative = 0;
+  Formula each{};
 };
+
+// The elements of `got` that are not right; empty if there are none.
+std::string wrong_elements(const AnyMutableView& got, const AnyMutableView& expected, const Tolerance& tolerance);
 
 class Tensor {
 public:
@@ -54,7 +62,7 @@ public:
   [[nodiscard]] Bytes download() const;
 
   // How two copies of the image differ, in the elements and around them; empty if they agree.
-  [[nodiscard]] std::string difference(Bytes got, Bytes& expected, Tolerance tolerance) const;
+  [[nodiscard]] std::string difference(Bytes got, Bytes& expected, const Tolerance& tolerance) const;
   // The same, for what lies around the elements.
   [[nodiscard]] std::string stray_writes(Bytes got) const;
 

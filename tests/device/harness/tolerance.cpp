@@ -2,7 +2,9 @@
 module;
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <optional>
+#include <vector>
 module harness;
 
 namespace harness {
@@ -47,6 +49,105 @@ Tolerance spacing(Type type) {
   }
 }
 
+double modulus(c64 number) { return std::abs(number.real) + std::abs(number.imag); }
+
+// The most that the parts of the epilogue can be.
+struct Largest {
+  double product = 0; // with alpha and the scales
+  double terms = 0;   // all that is added
+
+  Largest(const Case& test, Values values) {
+    const auto largest = [&](const Term& term, double otherwise) {
+      return term.span == Span::none ? otherwise : spread(term.type, values).largest;
+    };
+    product = modulus(fitted_alpha(test, values)) * largest(test.row_scale, 1) * largest(test.column_scale, 1) *
+              largest_product(test, values) * static_cast<double>(test.shape.k);
+    const double weight = modulus(test.beta) + (test.residual || test.residual_in_place ? 1 : 0);
+    terms = largest(test.bias, 0) + weight * spread(test.d.type, values).largest +
+            (test.route.own_epilogue ? spread(Type::f32, values).largest : 0);
+  }
+};
+
+// The relative error of the epilogue's arithmetic, which rounds a few times on either side.
+double rounding(const Case& test) { return 8 * spacing(scalar_type(test.d.type)).relative; }
+
+// The error of a value on its way into the activation.
+double input_error(const Case& test, Values values) {
+  const Largest largest(test, values);
+  return rounding(test) * (largest.product + largest.terms) +
+         (values == Values::reals ? sum_error(test) * largest.product : 0);
+}
+
+constexpr double steepest_slope = 1.2; // of any activation: GELU's is 1.13
+
+// A matrix in the type that the epilogue computes in, so that nothing is rounded to D's.
+class Unrounded {
+public:
+  Unrounded(Type output, Index rows, Index columns, Index batches)
+      : storage_(static_cast<std::size_t>(rows * columns * batches)),
+        view_(AnyMutableView(scalar_type(output), storage_.data(), rows, columns).batched(batches, rows * columns)) {}
+  Unrounded(const Unrounded&) = delete;
+
+  // A copy of an input that has D's type.
+  explicit Unrounded(const AnyView& input) : Unrounded(input.type, input.rows, input.columns, input.batches) {
+    AnyMutableView source(input.type, const_cast<void*>(input.data()), input.rows, input.columns, input.order,
+                          input.pitch);
+    source = source.batched(input.batches, input.batch_stride);
+    fill(view_, [&](Index row, Index column, Index batch) { return get(source, row, column, batch).real; });
+  }
+
+  [[nodiscard]] const AnyMutableView& view() const { return view_; }
+  double operator()(Index row, Index column, Index batch) const { return get(view_, row, column, batch).real; }
+
+private:
+  std::vector<double> storage_;
+  AnyMutableView view_;
+};
+
+// The reference's gate and up values of a gated product, and its result before that is rounded.
+struct GatedValues {
+  Unrounded inputs;
+  Unrounded results;
+  bool known = false;
+
+  GatedValues(const Call& call, bool own_epilogue)
+      : inputs(call.d.type, call.d.rows, call.b.columns, call.d.batches),
+        results(call.d.type, call.d.rows, call.d.columns, call.d.batches) {
+    Call before = call;
+    before.d = inputs.view();
+    before.options.beta = 0;
+    before.options.c = before.options.residual = {};
+    before.options.activation = Activation::none;
+
+    Call after = call;
+    after.d = results.view();
+    std::optional<Unrounded> c;
+    std::optional<Unrounded> residual;
+    after.options.c = call.options.beta.is_known_zero() ? AnyView{} : c.emplace(call.options.c).view();
+    if (call.options.residual.given()) after.options.residual = residual.emplace(call.options.residual).view();
+    known = oracle(before, false).ok() && oracle(after, own_epilogue).ok();
+  }
+};
+
+// Carries the errors of each element's own gate and up values through activation(gate) * up.
+Formula gated_tolerance(const Case& test, Values values, const Call& call) {
+  const auto gated = std::make_shared<const GatedValues>(call, test.route.own_epilogue);
+  if (!gated->known) return constant(-1); // which fails every element
+  // An activation is the gate times a factor from 0 to 1. For narrow outputs that factor may come from instructions
+  // such as tanh.approx, which are good to 2^-11.
+  const double factor_error = bits(test.d.type) <= 16 ? 0x1p-10 : 4 * rounding(test);
+  return [gated, factor_error, d = call.d, error = input_error(test, values), unit = rounding(test),
+          terms = Largest(test, values).terms](Index row, Index column, Index batch) {
+    const double gate = std::abs(gated->inputs(row, column, batch)) + error;
+    const double up = std::abs(gated->inputs(row, d.columns + column, batch)) + error;
+    const double most = (steepest_slope * error + factor_error * gate) * up + gate * error + unit * (gate * up + terms);
+    // A right result is the rounding of some value in this range, which for a narrow type often leaves only one.
+    const double result = gated->results(row, column, batch);
+    const double expected = get(d, row, column, batch).real;
+    return std::max(rounded(d.type, result + most) - expected, expected - rounded(d.type, result - most));
+  };
+}
+
 } // namespace
 
 Spread operand_spread(const Case& test, Type type, Values values) {
@@ -63,29 +164,24 @@ c64 fitted_alpha(const Case& test, Values values) {
   return test.alpha * c64(std::ldexp(32, -std::ilogb(typical_sum))); // a few results still saturate
 }
 
-Tolerance tolerance(const Case& test, Values values) {
+Tolerance worst_case_tolerance(const Case& test, Values values) {
   const Activation activation = test.options.activation;
   const bool exact = test.d.type == Type::s32 || (values == Values::integers && activation <= Activation::relu);
   if (exact) return {0, test.given.tolerance};
 
-  const auto modulus = [](c64 number) { return std::abs(number.real) + std::abs(number.imag); };
-  const auto largest = [&](const Term& term, double otherwise) {
-    return term.span == Span::none ? otherwise : spread(term.type, values).largest;
-  };
-  const double product = modulus(fitted_alpha(test, values)) * largest(test.row_scale, 1) *
-                         largest(test.column_scale, 1) * largest_product(test, values) *
-                         static_cast<double>(test.shape.k);
-  const double terms = largest(test.bias, 0) + modulus(test.beta) * spread(test.d.type, values).largest +
-                       (test.route.own_epilogue ? spread(Type::f32, values).largest : 0);
-  // The epilogue rounds a few times, on either side.
-  double error = 8 * spacing(scalar_type(test.d.type)).relative * (product + terms);
-  if (values == Values::reals) error += sum_error(test) * product;
-  if (activation != Activation::none) error *= 1.2; // GELU's steepest slope is 1.13
-  if (is_gated(activation)) error *= 1 + 2 * (product + terms);
+  const Largest largest(test, values);
+  double error = input_error(test, values);
+  if (activation != Activation::none) error *= steepest_slope;
+  if (is_gated(activation)) error *= 1 + 2 * (largest.product + largest.terms);
 
   // Both sides then round to D's type, perhaps in opposite directions and in different binades.
-  const auto [absolute, relative] = spacing(test.d.type);
-  return {error * (1 + relative) + absolute, 1.25 * relative};
+  const Tolerance step = spacing(test.d.type);
+  return {error * (1 + step.relative) + step.absolute, 1.25 * step.relative};
+}
+
+Tolerance tolerance(const Case& test, Values values, const Call& call) {
+  if (!is_gated(test.options.activation) || test.given.d || call.d.empty()) return worst_case_tolerance(test, values);
+  return {.each = gated_tolerance(test, values, call)};
 }
 
 } // namespace harness

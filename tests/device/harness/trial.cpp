@@ -13,6 +13,12 @@ namespace {
 
 Index output_columns(const Case& test) { return test.shape.n / (is_gated(test.options.activation) ? 2 : 1); }
 
+Layout residual_layout(const Case& test) {
+  Layout layout = test.residual_in_place ? test.d : test.residual.value_or(test.d);
+  layout.type = test.d.type;
+  return layout;
+}
+
 } // namespace
 
 Call outline(const Case& test) {
@@ -22,6 +28,8 @@ Call outline(const Case& test) {
   call.options.alpha = test.alpha;
   call.options.beta = test.beta;
   call.options.c = place(test.c.value_or(test.d), m, output_columns(test), batches);
+  if (test.residual || test.residual_in_place)
+    call.options.residual = place(residual_layout(test), m, output_columns(test), batches);
   return call;
 }
 
@@ -31,10 +39,11 @@ Trial::Trial(const Case& test, Values values)
   d_ = &add(test.d, test.shape.m, output_columns(test));
   device_.d = d_->device();
   add_operands();
-  add_residual();
+  add_c();
   add_term(&Options::bias, test.bias, test.given.bias);
   add_term(&Options::row_scale, test.row_scale);
   add_term(&Options::column_scale, test.column_scale);
+  add_residual();
   add_scalar(&Options::alpha, fitted_alpha(test, values));
   add_scalar(&Options::beta, test.beta);
   if (test.route.own_epilogue) {
@@ -73,7 +82,7 @@ void Trial::add_operands() {
   }
 }
 
-void Trial::add_residual() {
+void Trial::add_c() {
   const bool read = test_.beta != c64(0);
   host_.options.c = device_.options.c = {};
   if (!read && !test_.c && !test_.in_place && !test_.scalars_on_device) return;
@@ -81,6 +90,14 @@ void Trial::add_residual() {
   if (read) fill_in(c, test_.given.c, spread(test_.d.type, values_), 3);
   host_.options.c = c.host();
   device_.options.c = c.device();
+}
+
+void Trial::add_residual() {
+  if (!test_.residual && !test_.residual_in_place) return;
+  Tensor& residual = test_.residual_in_place ? *d_ : add(residual_layout(test_), test_.shape.m, output_columns(test_));
+  fill_in(residual, {}, spread(test_.d.type, values_), 100);
+  host_.options.residual = residual.host();
+  device_.options.residual = residual.device();
 }
 
 void Trial::add_term(AnyView Options::* member, const Term& term, const Formula& formula) {
@@ -142,7 +159,7 @@ std::string Trial::judge() {
   if (test_.given.d) fill(host_.d, test_.given.d);
   else if (const Status status = oracle(host_, test_.route.own_epilogue); !status)
     return "the reference REFUSED: " + status.message();
-  std::string fault = d_->difference(d_->download(), expected, tolerance(test_, values_));
+  std::string fault = d_->difference(d_->download(), expected, tolerance(test_, values_, host_));
   if (!fault.empty() || workspace_ == nullptr) return fault;
   fault = workspace_->stray_writes(workspace_->download());
   return fault.empty() ? fault : "around the workspace, " + fault;

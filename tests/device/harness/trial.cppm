@@ -7,7 +7,7 @@ export module harness:trial;
 import :cases;
 import :tensor;
 
-namespace harness {
+export namespace harness {
 
 // gemm::reference on host memory, spread over the cores.
 Status oracle(const Call& call, bool own_epilogue);
@@ -18,11 +18,12 @@ Spread operand_spread(const Case& test, Type type, Values values);
 // The case's alpha, times a power of two that keeps the results within a narrow output type.
 c64 fitted_alpha(const Case& test, Values values);
 
-Tolerance tolerance(const Case& test, Values values);
+// One bound for all of D, from the largest values that the case can have.
+Tolerance worst_case_tolerance(const Case& test, Values values);
 
-} // namespace harness
-
-export namespace harness {
+// The same, or a much tighter bound for each element if the product is gated. `call` is the case in host memory, with
+// the expected result in its D.
+Tolerance tolerance(const Case& test, Values values, const Call& call);
 
 // A case's A, B and D without memory, for choose() and candidates().
 Call outline(const Case& test);
@@ -55,6 +56,7 @@ private:
 
   Tensor& add(const Layout& layout, Index rows, Index columns, std::byte junk = poison);
   void add_operands();
+  void add_c();
   void add_residual();
   void add_term(AnyView Options::* member, const Term& term, const Formula& formula = {});
   void add_scalar(Scalar Options::* member, c64 value);

@@ -33,8 +33,11 @@ TEST_SUITE("edge") {
   TEST_CASE("a negative size") {
     expect_refused(everywhere(), {"A", "-64", "negative"}, [](Call& call) { call.a.rows = call.d.rows = -64; });
   }
-  TEST_CASE("a pitch below the extent") {
-    expect_refused(everywhere(), {"B", "pitch", "56", "64"}, [](Call& call) { call.b.pitch = 56; });
+  TEST_CASE("D's pitch is below its extent") {
+    expect_refused(everywhere(), {"D", "pitch", "56", "64"}, [](Call& call) { call.d.pitch = 56; });
+  }
+  TEST_CASE("a reversed input") {
+    expect_refused(everywhere(), {"B's pitch is -64", "copy"}, [](Call& call) { call.b.pitch = -64; });
   }
   TEST_CASE("a null pointer") {
     expect_refused(everywhere(), {"A is a null"}, [](Call& call) { call.a.pointer = {}; });

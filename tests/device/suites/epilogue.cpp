@@ -41,6 +41,10 @@ Cases single_parts() {
       test.beta = 1;
       test.c = Layout{.padding = 24, .batches = batches};
     });
+  for (const Order order : both_orders)
+    add_part([&](Case& test) { test.residual = Layout{.order = order, .padding = 8}; });
+  add_part([&](Case& test) { test.residual = Layout{.alignment = 1, .offset = 1, .batches = Batches::single}; });
+  add_part([&](Case& test) { test.residual_in_place = true; });
   for (const double beta : {0.0, 1.5})
     add_part([&](Case& test) {
       test.beta = beta;
@@ -63,6 +67,29 @@ TEST_SUITE("epilogue") {
     Cases cases;
     for (const Activation activation : {Activation::relu, Activation::gelu, Activation::swiglu})
       add_each_reduction(cases, everywhere(), with_every_term(activation));
+    expect_right(cases);
+  }
+
+  TEST_CASE("the residual is added once and after the activation") {
+    Cases cases;
+    for (const Activation activation : {Activation::relu, Activation::swiglu}) {
+      Case test = with_every_term(activation);
+      test.residual = Layout{};
+      add_each_reduction(cases, everywhere(), test);
+      add(cases, kernels(Group::own_epilogue), test);
+      test.residual.reset();
+      test.in_place = test.residual_in_place = true;
+      add_each_reduction(cases, three_ways(), test);
+    }
+    // A layer of a model, at few and at many rows.
+    for (int layout = 0; layout < 8; ++layout)
+      for (const Shape shape : {Shape{5, 530, 136}, {260, 512, 72}}) {
+        Case test = in_layout(layout, {.shape = shape, .alpha = 0.25, .bias = {Span::columns, Type::f16}});
+        test.options.activation = Activation::gelu;
+        test.residual = test.d;
+        add(cases, {through_matmul()}, test);
+      }
+    add(cases, everywhere(), {.shape = {139, 70, 0, 2}, .residual = Layout{}});
     expect_right(cases);
   }
 
@@ -96,6 +123,8 @@ TEST_SUITE("epilogue") {
       Case test{
           .shape = {75, 150, 130, 2}, .alpha = 2, .beta = -1, .scalars_on_device = true, .bias = {Span::rows, value}};
       if (!is_complex(value)) test.options.activation = Activation::relu;
+      add(cases, {kernel}, test);
+      test.residual = Layout{};
       add(cases, {kernel}, test);
       if (value == Type::f32)
         add(cases, {kernel}, with_every_term(Activation::swiglu, {.shape = test.shape, .alpha = 0.125}));

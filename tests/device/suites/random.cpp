@@ -97,6 +97,11 @@ Case draw_case(Index seed, Index index, const std::vector<Format>& formats) {
   if (is_complex(format.b)) test.b.conjugate = dice.percent(30);
   if (dice.percent(60)) draw_epilogue(dice, test);
   draw_tuning(dice, test);
+  if (dice.percent(15)) test.residual = draw_layout(dice, output, aligned, false);
+  else test.residual_in_place = dice.percent(5);
+  // An expanded input, or sliding windows. Were A and B both constant along K, their products would not cancel.
+  Layout& input = dice.percent(50) ? test.a : test.b;
+  if (input.batches != Batches::side_by_side && dice.percent(8)) input.pitch = dice.one_of({0, 0, 1, 2, 16, 128});
   test.selector =
       "GEMM_TEST_SEED=" + std::to_string(seed) + " GEMM_TEST_FIRST=" + std::to_string(index) + " GEMM_TEST_COUNT=1";
   return test;
