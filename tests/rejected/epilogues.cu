@@ -67,7 +67,10 @@ struct Busy {
 
   constexpr float operator()(float value, Position at) const {
     if (std::is_constant_evaluated()) { // the GPU never takes this branch, so it may use the host's things
+#ifdef __NVCC__
+      // Clang, which lints this file, refuses a throw even here.
       if (cap < 0) throw std::domain_error("the cap is negative");
+#endif
       return weights[at.batch];
     }
     constexpr std::array<float, 3> local = weights;

@@ -4,11 +4,11 @@
 
 #include "check.hpp"
 
-#ifdef __CUDACC__
+#ifdef __NVCC__
 // nvcc says nothing about why a concept is false, and an error or a warning would break `!Valid<config>`. Its front
 // end does print whatever constant evaluation hands to this function, which programs must declare themselves.
-namespace std { // NOLINT(cert-dcl58-cpp, bugprone-std-namespace-modification)
-constexpr void __report_constexpr_value(const char* /*text*/) {} // NOLINT(bugprone-reserved-identifier, readability-*)
+namespace std {
+constexpr void __report_constexpr_value(const char* /*text*/) {}
 } // namespace std
 #endif
 
@@ -27,7 +27,7 @@ template <class Verdict> concept NoBrokenRule = Verdict::is_none;
 
 constexpr Check check_aloud(const Config& config, RuleGroup group) {
   const Check verdict = check_rules(config, group);
-#ifdef __CUDACC__
+#ifdef __NVCC__
   if (!verdict.ok()) std::__report_constexpr_value(text("this gemm::Config is not valid: ", verdict.message()).c_str());
 #endif
   return verdict;
