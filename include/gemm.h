@@ -164,6 +164,11 @@ gemm_status gemm_release_memory(void);
 /* Why this thread's latest call failed, or "" if it did not. The text lasts until the thread's next call. */
 const char* gemm_last_error(void);
 
+/* Says which kernel gemm_matmul would run for these arguments on the current device, and why. The text is for people.
+ * It is cut to fit in `bytes`, and always ends with a 0. */
+gemm_status gemm_explain(const gemm_view* a, const gemm_view* b, const gemm_view* d, const gemm_options* options,
+                         char* text, size_t bytes);
+
 #ifdef __cplusplus
 }
 #endif

@@ -208,3 +208,15 @@ gemm_status gemm_blas(CUstream_st* stream, int32_t transpose_a, int32_t transpos
 gemm_status gemm_release_memory() { return guarded(release_memory); }
 
 const char* gemm_last_error() { return last_error.data(); }
+
+gemm_status gemm_explain(const gemm_view* a, const gemm_view* b, const gemm_view* d, const gemm_options* options,
+                         char* text, size_t bytes) {
+  return guarded([&] {
+    if (text == nullptr || bytes == 0) return invalid(text == nullptr ? "text is NULL" : "bytes is 0");
+    Problem problem;
+    GEMM_TRY(read_problem(a, b, d, options, problem));
+    const Choice choice = choose(problem, nullptr);
+    if (choice.status.ok()) text[choice.why.copy(text, bytes - 1)] = '\0';
+    return choice.status;
+  });
+}

@@ -56,6 +56,17 @@ TEST_CASE_FIXTURE(Call, "a valid call says that there is no GPU") {
   check_failure(gemm_release_memory(), GEMM_NO_GPU, "GPU");
 }
 
+TEST_CASE_FIXTURE(Call, "an explanation is cut to fit its buffer") {
+  char text[10] = "untouched";
+  check_failure(gemm_explain(&a, &b, &d, nullptr, text, sizeof text), GEMM_NO_GPU, "GPU");
+  check_invalid(gemm_explain(&a, &b, &d, nullptr, nullptr, sizeof text), "text is NULL");
+  check_invalid(gemm_explain(&a, &b, &d, nullptr, text, 0), "bytes is 0");
+  CHECK(std::string(text) == "untouched");
+  a.rows = d.rows = 0; // an empty product is explained without a GPU
+  REQUIRE(gemm_explain(&a, &b, &d, nullptr, text, 9) == GEMM_OK);
+  CHECK(std::string(text) == "there is");
+}
+
 TEST_CASE_FIXTURE(Call, "null arguments are named") {
   check_invalid(gemm_matmul(nullptr, &b, &d, nullptr), "A is NULL");
   check_invalid(gemm_matmul(&a, nullptr, &d, nullptr), "B is NULL");
