@@ -11,7 +11,12 @@ if(NOT GEMM_ARCH MATCHES "^(75|80|90)$")
 endif()
 
 project(gemm VERSION 1.0.0 DESCRIPTION "GPU matrix multiplication" LANGUAGES CXX)
-if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang" OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 19)
+option(GEMM_MODULE "Build the C++ module, which needs Clang; without it, only libgemm.so is built" ON)
+if(SKBUILD) # pip is building the Python package
+  set(GEMM_MODULE OFF)
+  include(cmake/cuda_wheels.cmake)
+endif()
+if(GEMM_MODULE AND (NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang" OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 19))
   message(FATAL_ERROR
     "gemm needs Clang 19 or later; this is ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}. ${gemm_advice}")
 endif()
@@ -23,7 +28,7 @@ enable_language(CUDA)
 
 option(GEMM_DEVELOPER "Build the tests, the benchmark and the examples, with warnings as errors" ${PROJECT_IS_TOP_LEVEL})
 include(cmake/kernels.cmake)
-if(GEMM_DEVELOPER)
+if(GEMM_DEVELOPER AND GEMM_MODULE)
   include(cmake/developer.cmake)
 endif()
 
@@ -41,6 +46,13 @@ target_link_libraries(gemm_runtime PRIVATE CUDA::cudart)
 include(cmake/exports.cmake)
 include(kernels/units/units.cmake)
 
+if(SKBUILD)
+  add_subdirectory(python)
+endif()
+if(NOT GEMM_MODULE)
+  return()
+endif()
+
 # The module.
 file(GLOB module_sources CONFIGURE_DEPENDS modules/*.cppm)
 add_library(gemm STATIC)
@@ -57,4 +69,5 @@ if(GEMM_DEVELOPER)
   add_subdirectory(examples)
   add_subdirectory(bench)
   add_subdirectory(tests)
+  add_subdirectory(python)
 endif()

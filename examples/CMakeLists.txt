@@ -26,7 +26,3 @@ gemm_add_kernels(gemm-example-own-epilogue HEADER own_epilogue.hpp CONFIGS score
 
 add_example(warp-multiply warp_multiply.cu gemm::c)
 gemm_compile_kernels(gemm-example-warp-multiply)
-
-add_test(NAME example.pytorch COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/from_pytorch.py $<TARGET_FILE:gemm::c>)
-set_tests_properties(example.pytorch PROPERTIES LABELS example SKIP_RETURN_CODE 77
-                     SKIP_REGULAR_EXPRESSION "No module named 'torch'")

@@ -66,7 +66,8 @@ step_snapshot() {
   rm -rf "$2"
   git init --quiet --bare --initial-branch=main "$2"
   local git=(git -C "$1" --git-dir="$2" --work-tree=. -c user.name=test -c user.email=test -c commit.gpgsign=false)
-  "${git[@]}" add CMakeLists.txt bench cmake examples include kernels modules runtime tests
+  "${git[@]}" add .gitignore CMakeLists.txt README.md pyproject.toml bench cmake examples include kernels modules python \
+    runtime tests
   "${git[@]}" commit --quiet --no-verify --message=snapshot
 }
 

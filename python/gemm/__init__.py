@@ -1,0 +1,13 @@
+"""GPU matrix multiplication for PyTorch, CuPy and JAX arrays.
+
+    d = gemm.matmul(a, b)
+    y = gemm.linear(x, weight, bias, activation="gelu")
+
+Importing this package imports no framework. `gemm.torch` has the same functions as PyTorch operators, and
+`gemm.torch.accelerate`, which makes a whole model use them.
+"""
+
+from gemm._call import Activation, Options
+from gemm._products import explain, linear, matmul
+
+__all__ = ["Activation", "Options", "explain", "linear", "matmul"]

@@ -1,0 +1,60 @@
+"""The arguments of a product."""
+
+from typing import Any, Literal, NamedTuple, TypedDict
+
+Activation = Literal["relu", "gelu", "gelu_tanh", "silu", "swiglu", "geglu", "geglu_tanh"]
+
+# Each gated activation, and the function that it applies to the gate.
+GATED: dict[str | None, Activation] = {"swiglu": "silu", "geglu": "gelu", "geglu_tanh": "gelu_tanh"}
+
+
+class Options(TypedDict, total=False):
+    """The keywords that `matmul` and `explain` share. `gemm.matmul` says what they mean."""
+
+    out_dtype: Any
+    alpha: complex
+    beta: complex
+    c: Any
+    bias: Any
+    activation: Activation | None
+    residual: Any
+    a_scale: Any
+    b_scale: Any
+    precision: Literal["tf32"] | None
+    split_k: int
+    reduction: Literal["parallel", "serial", "cluster", "stream_k"] | None
+    batch_invariant: bool
+    max_sms: int
+    fast_accumulation: bool
+    kernel: str | None
+
+
+class Call(NamedTuple):
+    """The operands and the options, in the order that the extension and the operator gemm::matmul take them."""
+
+    a: Any
+    b: Any
+    bias: Any = None
+    activation: str | None = None
+    residual: Any = None
+    c: Any = None
+    a_scale: Any = None
+    b_scale: Any = None
+    alpha: complex = 1
+    beta: complex = 0
+    out_dtype: Any = None
+    precision: str | None = None
+    split_k: int = 0
+    reduction: str | None = None
+    batch_invariant: bool = False
+    max_sms: int = 0
+    fast_accumulation: bool = False
+    kernel: str | None = None
+
+    def arrays(self) -> tuple[Any, ...]:
+        return self.a, self.b, self.bias, self.residual, self.c, self.a_scale, self.b_scale
+
+
+def check_out_dtype(out: Any, out_dtype: Any) -> None:
+    if out is not None and out_dtype is not None and out.dtype != out_dtype:
+        raise TypeError(f"out's dtype is {out.dtype}, but out_dtype is {out_dtype}")

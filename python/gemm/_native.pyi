@@ -1,0 +1,24 @@
+from typing import Any
+
+from gemm._frameworks import Framework
+
+DEVICE: str
+
+# `call` is the fields of a gemm._call.Call.
+def matmul(framework: Framework, out: Any, workspace: Any, /, *call: Any) -> Any: ...
+def explain(framework: Framework, out: Any, workspace: Any, /, *call: Any) -> str: ...
+
+# `weight` and `bias` may be tuples, which stand for their concatenations. The result is None unless the parts of each
+# already follow one another in memory.
+def linear(
+    framework: Framework,
+    x: Any,
+    weight: Any,
+    bias: Any,
+    activation: str | None,
+    residual: Any,
+    precision: str | None,
+    /,
+) -> Any: ...
+def upload_square(size: int, elements: bytes, /) -> object: ...
+def download_square(capsule: object, /) -> bytes: ...

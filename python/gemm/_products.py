@@ -1,0 +1,84 @@
+"""The functions that take any framework's arrays."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from gemm._call import Activation, Call, Options, check_out_dtype
+from gemm._extension import native
+from gemm._frameworks import framework_of
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Array = TypeVar("Array")
+
+
+def matmul(a: Array, b: Array, out: Array | None = None, *, workspace: Any = None, **options: Unpack[Options]) -> Array:
+    """Returns activation(alpha * a_scale * b_scale * (a @ b) + beta * c + bias) + residual.
+
+    The arrays are PyTorch's, CuPy's or JAX's, on one GPU, and so is the result. Shapes, strides and broadcasting are as
+    in torch.matmul. The product is queued on the framework's current stream. JAX has none, so it is waited for.
+
+    out: an array to write the result to. It may be c or residual, but must not overlap another input.
+    out_dtype: by default a's; int32 for int8 and uint8 operands, and bfloat16 for fp8 ones.
+    alpha, beta: numbers, by default 1 and 0.
+    c, residual: arrays of the result's dtype that broadcast to its shape.
+    bias: a row of N or a column of M x 1, for all batches or for each.
+    activation: "relu", "gelu", "gelu_tanh" or "silu". "swiglu", "geglu" and "geglu_tanh" take b's columns as a gate
+        half and an up half, and return activation(gate) * up + beta * c + residual, which is half as wide.
+    a_scale, b_scale: float32 arrays with one element, or with one for each row of a and for each column of b.
+    precision: "tf32" multiplies float32 operands on the tensor cores.
+    split_k, reduction, batch_invariant, max_sms, fast_accumulation, kernel: as in C++. An enumerator is a string.
+    workspace: a 1-D array to use as scratch memory, in place of the library's own.
+
+    Raises ValueError, TypeError, MemoryError or RuntimeError, with nothing written.
+    """
+    framework = framework_of(type(a))
+    call = Call(a, b, **options)
+    result: Array
+    if framework.needs_operators(out, *call.arrays()):
+        from gemm import torch as operators
+
+        if workspace is not None:
+            raise TypeError("a workspace cannot be used with tensors that need gradients, or with tensor subclasses")
+        result = operators.matmul(a, b, out=out, **options)
+        return result
+    check_out_dtype(out, call.out_dtype)
+    for written in (out, workspace):
+        if written is not None:
+            framework.before_writing(written)
+    result = native.matmul(framework, out, workspace, *call)
+    return result
+
+
+def linear(
+    x: Array,
+    weight: Array,
+    bias: Array | None = None,
+    activation: Activation | None = None,
+    residual: Array | None = None,
+) -> Array:
+    """Returns activation(x @ weight.T + bias) + residual, for a weight of N x K.
+
+    With a gated activation, the weight's first N / 2 rows are the gate and the rest are the up projection.
+    `matmul` describes the arguments.
+    """
+    framework = framework_of(type(x))
+    result: Array
+    if framework.needs_operators(x, weight, bias, residual):
+        from gemm import torch as operators
+
+        result = operators.linear(x, weight, bias, activation, residual)
+    elif type(weight) is tuple or type(bias) is tuple:
+        raise TypeError("weight and bias must be arrays, not tuples")
+    else:
+        result = native.linear(framework, x, weight, bias, activation, residual, None)
+    return result
+
+
+def explain(a: Array, b: Array, out: Array | None = None, *, workspace: Any = None, **options: Unpack[Options]) -> str:
+    """Says what `matmul` would run for these arguments and why, and which arrays it would copy first."""
+    call = Call(a, b, **options)
+    check_out_dtype(out, call.out_dtype)
+    return native.explain(framework_of(type(a)), out, workspace, *call)

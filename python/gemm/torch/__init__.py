@@ -1,0 +1,17 @@
+"""gemm's products as PyTorch operators, with autograd, autocast, torch.compile and DTensor.
+
+y = gemm.torch.linear(x, weight, bias, activation="gelu")
+print(gemm.torch.accelerate(model))
+"""
+
+import torch
+
+from gemm.torch import _autocast, _autograd, _fake  # noqa: F401  Each registers its part of the operators.
+from gemm.torch._accelerate import Report, accelerate
+from gemm.torch._functions import linear, matmul, mlp
+from gemm.torch._layers import Linear
+
+if torch.distributed.is_available():
+    from gemm.torch import _sharding  # noqa: F401
+
+__all__ = ["Linear", "Report", "accelerate", "linear", "matmul", "mlp"]

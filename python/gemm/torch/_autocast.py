@@ -1,0 +1,54 @@
+"""Under autocast, the operators cast as PyTorch's own products do."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import DispatchKey, DispatchKeySet
+
+from gemm._call import Call
+from gemm.torch._fake import result_dtype
+from gemm.torch._operators import LINEAR, MATMUL, STACKED_LINEAR, library
+
+_KEYS = DispatchKeySet(DispatchKey.AutocastCUDA) | DispatchKeySet(DispatchKey.AutocastCPU)
+
+
+def _cast(device: str, tensor: Any) -> Any:
+    eligible = tensor is not None and tensor.dtype in (torch.float32, torch.float16, torch.bfloat16)
+    return tensor.to(torch.get_autocast_dtype(device)) if eligible else tensor
+
+
+def _finish(operator: Any, call: Call, count: int) -> Tensor:
+    """Calls the operator with the first `count` arguments. A wider residual stays wide, as it does under `+`."""
+    with torch._C._ExcludeDispatchKeyGuard(_KEYS):
+        if call.residual is None or call.residual.dtype == result_dtype(call):
+            return operator(*call[:count])
+        return operator(*call._replace(residual=None)[:count]) + call.residual
+
+
+def _matmul(device: str, *arguments: Any) -> Tensor:
+    call = Call(*arguments)
+    call = call._replace(a=_cast(device, call.a), b=_cast(device, call.b), bias=_cast(device, call.bias))
+    if call.c is not None:
+        call = call._replace(c=call.c.to(result_dtype(call)))
+    if call.a.dtype != torch.float32:
+        call = call._replace(precision=None)
+    return _finish(MATMUL, call, len(call))
+
+
+def _linear(device: str, *arguments: Any) -> Tensor:
+    operands = [_cast(device, tensor) for tensor in arguments[:3]]
+    return _finish(LINEAR, Call(*operands, *arguments[3:]), len(arguments))
+
+
+def _stacked_linear(device: str, x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], *rest: Any) -> Tensor:
+    cast = functools.partial(_cast, device)
+    with torch._C._ExcludeDispatchKeyGuard(_KEYS):
+        return STACKED_LINEAR(cast(x), list(map(cast, weights)), list(map(cast, biases)), *rest)
+
+
+for _device, _key in (("cuda", "AutocastCUDA"), ("cpu", "AutocastCPU")):
+    for _operator, _kernel in ((MATMUL, _matmul), (LINEAR, _linear), (STACKED_LINEAR, _stacked_linear)):
+        library.impl(_operator, functools.partial(_kernel, _device), _key)

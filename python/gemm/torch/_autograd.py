@@ -1,0 +1,173 @@
+"""The operators' gradients.
+
+A fused activation's gradient needs the value before it, which the kernel does not write. So while autograd records,
+the product takes only the linear terms, and PyTorch's own operators apply the rest.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gemm._call import GATED, Call
+from gemm.torch._fake import result_dtype
+from gemm.torch._operators import (
+    LINEAR,
+    MATMUL,
+    STACKED_LINEAR,
+    activate,
+    is_transformed,
+    is_unobserved,
+    library,
+    linear_by_parts,
+    needs_gradient,
+    run_linear,
+    run_matmul,
+    run_stacked_linear,
+)
+
+
+def _below_autograd(operator: Any, *arguments: Any) -> Tensor:
+    with torch._C._AutoDispatchBelowAutograd():
+        return operator(*arguments)
+
+
+def _product(call: Call) -> Tensor:
+    return run_matmul(*call) if is_unobserved(*call.arrays()) else _below_autograd(MATMUL, *call)
+
+
+def _conjugate(number: complex) -> complex:
+    return number.conjugate() if isinstance(number, complex) else number
+
+
+class _Affine(torch.autograd.Function):
+    """alpha * (a @ b) + beta * c + bias + residual. Autograd itself sums each gradient over what was broadcast."""
+
+    @staticmethod
+    def forward(context: Any, *arguments: Any) -> Tensor:
+        call = Call(*arguments)
+        for_a, for_b = context.needs_input_grad[:2]
+        context.save_for_backward(call.a if for_b else None, call.b if for_a else None)
+        context.dtype = call.a.dtype
+        context.vectors = call.a.ndim == 1, call.b.ndim == 1
+        context.b_is_matrix = call.b.ndim <= 2
+        context.b_is_transposed = call.b.ndim > 1 and call.b.stride(-2) == 1
+        context.beta = call.beta
+        context.options = {"alpha": _conjugate(call.alpha), "precision": call.precision, "max_sms": call.max_sms}
+        return _product(call)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        a, b = context.saved_tensors
+        needs = Call(*context.needs_input_grad)
+        a_is_vector, b_is_vector = context.vectors
+        # PyTorch's lazy zeros have no memory to multiply.
+        g = gradient.clone() if gradient._is_zerotensor() else gradient
+        g = g.to(context.dtype)
+        g = g.unsqueeze(-1) if b_is_vector else g
+        g = g.unsqueeze(-2) if a_is_vector else g
+
+        def multiply(left: Tensor, right: Tensor) -> Tensor:
+            return MATMUL(*Call(left, right, **context.options))
+
+        for_a = for_b = None
+        if needs.a:
+            for_a = multiply(g, (b.unsqueeze(-1) if b_is_vector else b).mH)
+        if needs.b:
+            a = (a.unsqueeze(0) if a_is_vector else a).conj()
+            if context.b_is_matrix:  # All batches share B, so one deep product sums over them.
+                a, g = a.flatten(0, -2), g.flatten(0, -2)
+            # A gradient with B's own layout is accumulated without a copy.
+            for_b = multiply(g.mT, a).mT if context.b_is_transposed else multiply(a.mT, g)
+            for_b = for_b.squeeze(-1) if b_is_vector else for_b
+        gradients = {
+            "a": for_a,
+            "b": for_b,
+            "bias": gradient if needs.bias else None,
+            "residual": gradient if needs.residual else None,
+            "c": gradient * _conjugate(context.beta) if needs.c else None,
+        }
+        return tuple(gradients.get(field) for field in Call._fields)
+
+
+def _record(call: Call) -> Tensor:
+    if call.a.element_size() == 1 and needs_gradient(call.a, call.b):
+        raise TypeError(f"gemm has no gradient for {call.a.dtype} operands")
+    scaled = call.a_scale is not None or call.b_scale is not None
+    if not scaled and call.activation is None:
+        return _Affine.apply(*call)
+    gated = call.activation in GATED
+    inner = call._replace(activation=None, residual=None)
+    if gated or scaled:
+        inner = inner._replace(c=None, beta=0)
+    if scaled:
+        values = _Affine.apply(*inner._replace(bias=None, a_scale=None, b_scale=None, out_dtype=torch.float32))
+        values = _scale(values, call)
+        values = values if call.bias is None else values + call.bias
+        values = values if gated else _add_c(values, call)
+    else:
+        values = _Affine.apply(*inner)
+    values = activate(values, call.activation)
+    values = _add_c(values, call) if gated else values
+    return (values if call.residual is None else values + call.residual).to(result_dtype(call))
+
+
+def _scale(values: Tensor, call: Call) -> Tensor:
+    # The scales line up with a matrix, even where a 1-D operand leaves the result without one of its dimensions.
+    values = values.unsqueeze(-1) if call.b.ndim == 1 else values
+    values = values.unsqueeze(-2) if call.a.ndim == 1 else values
+    if call.a_scale is not None:
+        values = values * (call.a_scale.unsqueeze(-1) if call.a_scale.ndim == 1 else call.a_scale)
+    if call.b_scale is not None:
+        values = values * call.b_scale
+    values = values.squeeze(-2) if call.a.ndim == 1 else values
+    return values.squeeze(-1) if call.b.ndim == 1 else values
+
+
+def _add_c(values: Tensor, call: Call) -> Tensor:
+    if call.beta == 0:
+        return values
+    if call.c is None:
+        raise ValueError("beta is not 0, but there is no C")
+    return values + call.beta * call.c
+
+
+def _refuse_transforms() -> None:
+    if is_transformed():
+        raise RuntimeError("gemm's operators have no rules for torch.func or for forward-mode differentiation")
+
+
+# A compiled graph calls the operators with plain tensors. Serving those here saves a second trip from C++ to Python.
+
+
+def _matmul(*arguments: Any) -> Tensor:
+    call = Call(*arguments)
+    _refuse_transforms()
+    return _record(call) if needs_gradient(*call.arrays()) else _product(call)
+
+
+def _linear(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str | None = None, residual: Tensor | None = None
+) -> Tensor:
+    if is_unobserved(x, weight, bias, residual):
+        return run_linear(x, weight, bias, activation, residual)
+    _refuse_transforms()
+    if needs_gradient(x, weight, bias, residual):
+        return _record(Call(x, weight.t(), bias, activation, residual))
+    return _below_autograd(LINEAR, x, weight, bias, activation, residual)
+
+
+def _stacked_linear(
+    x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], activation: str | None = None
+) -> Tensor:
+    if is_unobserved(x, *weights, *biases):
+        return run_stacked_linear(x, weights, biases, activation)
+    if is_transformed() or needs_gradient(x, *weights, *biases):
+        return linear_by_parts(x, weights, biases, activation)
+    return _below_autograd(STACKED_LINEAR, x, weights, biases, activation)
+
+
+library.impl(MATMUL, _matmul, "Autograd")
+library.impl(LINEAR, _linear, "Autograd")
+library.impl(STACKED_LINEAR, _stacked_linear, "Autograd")

@@ -1,0 +1,52 @@
+"""The shapes and types of the operators' results, for tracing and for the meta device."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gemm._call import GATED, Call
+from gemm.torch._operators import LINEAR, MATMUL, STACKED_LINEAR, check_activation, library
+
+
+def result_dtype(call: Call) -> torch.dtype:
+    if call.out_dtype is not None:
+        return call.out_dtype
+    if call.a.element_size() > 1:
+        return call.a.dtype
+    return torch.bfloat16 if call.a.is_floating_point() else torch.int32
+
+
+def _matmul(*arguments: Any) -> Tensor:
+    call = Call(*arguments)
+    a, b = call.a, call.b
+    check_activation(call.activation)
+    if a.ndim == 0 or b.ndim == 0:
+        raise ValueError("an operand has no dimensions: it needs at least one")
+    if a.dtype != b.dtype and (a.element_size() > 1 or b.element_size() > 1):
+        raise TypeError(f"A is {a.dtype} and B is {b.dtype}: they cannot be multiplied")
+    depth = b.shape[-2] if b.ndim > 1 else b.shape[0]
+    torch._check_value(a.shape[-1] == depth, lambda: f"a has shape {tuple(a.shape)}, but b's K is {depth}")
+    columns = [b.shape[-1]] if b.ndim > 1 else []
+    if call.activation in GATED:
+        n = columns[0] if columns else 1
+        torch._check_value(n % 2 == 0, lambda: f"N is {n}, but a gated activation needs two equal halves")
+        columns = [n // 2]
+    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    return a.new_empty((*batch, *a.shape[-2:-1], *columns), dtype=result_dtype(call))
+
+
+def _linear(x: Tensor, weight: Tensor, *rest: Any) -> Tensor:
+    return _matmul(x, weight.t(), *rest)
+
+
+def _stacked_linear(
+    x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], activation: str | None = None
+) -> Tensor:
+    return _linear(x, torch.cat(weights), None, activation)
+
+
+torch.library.register_fake(MATMUL, _matmul, lib=library)
+torch.library.register_fake(LINEAR, _linear, lib=library)
+torch.library.register_fake(STACKED_LINEAR, _stacked_linear, lib=library)

@@ -1,0 +1,142 @@
+"""The operators' definitions, and the kernels that hand real tensors to the extension."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch._C import (
+    _are_functorch_transforms_active,
+    _is_any_autocast_enabled,
+    _is_torch_function_mode_enabled,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+)
+from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
+
+from gemm._call import GATED, Call
+from gemm._extension import native
+from gemm._frameworks import framework_of
+
+# Library costs a fraction of what torch.library.custom_op does for each call.
+library = torch.library.Library("gemm", "DEF")
+for schema in (
+    "matmul(Tensor a, Tensor b, Tensor? bias=None, str? activation=None, Tensor? residual=None, Tensor? c=None,"
+    " Tensor? a_scale=None, Tensor? b_scale=None, Scalar alpha=1, Scalar beta=0, ScalarType? out_dtype=None,"
+    " str? precision=None, int split_k=0, str? reduction=None, bool batch_invariant=False, int max_sms=0,"
+    " bool fast_accumulation=False, str? kernel_name=None) -> Tensor",  # Inductor fails on the name "kernel".
+    "linear(Tensor x, Tensor weight, Tensor? bias=None, str? activation=None, Tensor? residual=None) -> Tensor",
+    # linear() with the concatenation of the weights, and of the biases if there are any.
+    "stacked_linear(Tensor x, Tensor[] weights, Tensor[] biases, str? activation=None) -> Tensor",
+):
+    library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+
+MATMUL = torch.ops.gemm.matmul.default
+LINEAR = torch.ops.gemm.linear.default
+STACKED_LINEAR = torch.ops.gemm.stacked_linear.default
+
+PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+_FRAMEWORK = framework_of(Tensor)
+_FUNCTIONS = {
+    "relu": F.relu,
+    "gelu": F.gelu,
+    "gelu_tanh": functools.partial(F.gelu, approximate="tanh"),
+    "silu": F.silu,
+}
+
+
+def is_transformed() -> bool:
+    """Whether torch.func or forward-mode differentiation is at work. The operators have rules for neither."""
+    return bool(_are_functorch_transforms_active() or forward_ad._current_level >= 0)
+
+
+def is_unobserved(*tensors: Tensor | None) -> bool:
+    """Whether no part of PyTorch needs to see a call on these tensors, so that it can skip the dispatcher."""
+    if (
+        is_dynamo_compiling()
+        or _is_any_autocast_enabled()
+        or _len_torch_dispatch_stack()
+        or _is_torch_function_mode_enabled()
+        or _is_tracing()
+        or is_transformed()
+    ):
+        return False
+    records = torch.is_grad_enabled()
+    for tensor in tensors:
+        if tensor is not None and (
+            type(tensor) not in PLAIN_TYPES or (records and tensor.requires_grad) or tensor.is_meta
+        ):
+            return False
+    return True
+
+
+def needs_gradient(*tensors: Tensor | None) -> bool:
+    if torch.is_grad_enabled():
+        for tensor in tensors:
+            if tensor is not None and tensor.requires_grad:
+                return True
+    return False
+
+
+def check_activation(activation: str | None) -> None:
+    if activation is not None and activation not in _FUNCTIONS and activation not in GATED:
+        raise ValueError(f"activation is {activation!r}: it must be one of {[None, *_FUNCTIONS, *GATED]}")
+
+
+def activate(values: Tensor, activation: str | None) -> Tensor:
+    """The activation as PyTorch's own operators."""
+    check_activation(activation)
+    if activation in GATED:
+        gate, up = values.unflatten(-1, (2, values.shape[-1] // 2)).unbind(-2)
+        return activate(gate, GATED[activation]) * up
+    return values if activation is None else _FUNCTIONS[activation](values)
+
+
+def _precision(operand: Tensor) -> str | None:
+    """Follows torch.set_float32_matmul_precision, as PyTorch's own products do."""
+    allowed = operand.dtype is torch.float32 and torch.backends.cuda.matmul.fp32_precision == "tf32"
+    return "tf32" if allowed and operand.is_cuda and torch.cuda.get_device_capability(operand.device)[0] >= 8 else None
+
+
+def run_matmul(*arguments: Any, out: Tensor | None = None) -> Tensor:
+    call = Call(*arguments)
+    if call.precision is None and (precision := _precision(call.a)):
+        call = call._replace(precision=precision)
+    if out is not None:
+        _FRAMEWORK.before_writing(out)
+    return native.matmul(_FRAMEWORK, out, None, *call)
+
+
+def run_linear(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str | None = None, residual: Tensor | None = None
+) -> Tensor:
+    return native.linear(_FRAMEWORK, x, weight, bias, activation, residual, _precision(x))
+
+
+def run_if_stacked(
+    x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], activation: str | None
+) -> Tensor | None:
+    """One product, if the weights follow one another in memory, and the biases too."""
+    return native.linear(_FRAMEWORK, x, tuple(weights), tuple(biases) or None, activation, None, _precision(x))
+
+
+def linear_by_parts(
+    x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], activation: str | None = None
+) -> Tensor:
+    parts = [LINEAR(x, weight, bias) for weight, bias in zip(weights, biases or [None] * len(weights), strict=True)]
+    return activate(torch.cat(parts, -1), activation)
+
+
+def run_stacked_linear(
+    x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], activation: str | None = None
+) -> Tensor:
+    result = run_if_stacked(x, weights, biases, activation)
+    return linear_by_parts(x, weights, biases, activation) if result is None else result
+
+
+library.impl(MATMUL, run_matmul, "CompositeExplicitAutograd")
+library.impl(LINEAR, run_linear, "CompositeExplicitAutograd")
+library.impl(STACKED_LINEAR, run_stacked_linear, "CompositeExplicitAutograd")

@@ -1,0 +1,75 @@
+// Reading a framework's arrays, and asking it for new ones.
+#pragma once
+
+#include "dlpack.hpp"
+#include "python.hpp"
+
+#include <gemm.h>
+
+#include <optional>
+
+namespace gemm::python {
+
+inline constexpr int max_dimensions = 16;
+
+// A shape, or strides.
+class Numbers {
+public:
+  void push_back(Index number) { numbers_[size_++] = number; }
+  [[nodiscard]] int size() const { return size_; }
+  Index& operator[](int i) { return numbers_[i]; }
+  Index operator[](int i) const { return numbers_[i]; }
+  operator std::span<const Index>() const { return {numbers_, static_cast<std::size_t>(size_)}; }
+
+private:
+  Index numbers_[max_dimensions]{};
+  int size_ = 0;
+};
+
+struct Array {
+  const char* name = ""; // the argument's, for messages
+  Object object;
+  Object capsule; // It keeps the memory alive, if the array came through __dlpack__.
+  char* data = nullptr;
+  gemm_type type = GEMM_F32;
+  int element_bytes = 0;
+  int device = 0;
+  bool conjugated = false;
+  bool read_only = false;
+  bool transposed = false; // whether this matrix is the transpose of `object`
+  Numbers shape;
+  Numbers strides;
+
+  [[nodiscard]] bool given() const { return object.get() != nullptr; }
+  [[nodiscard]] int dimensions() const { return shape.size(); }
+  [[nodiscard]] bool contiguous() const;
+  void transpose();
+};
+
+// One of the adapters in gemm/_frameworks.py, which says what each method does.
+class Framework {
+public:
+  explicit Framework(PyObject* adapter);
+
+  // None gives an Array that is not given().
+  [[nodiscard]] Array read(const char* name, PyObject* object) const;
+  // A tuple of arrays as their concatenation, if they already lie in memory that way. Other objects are just read.
+  [[nodiscard]] std::optional<Array> read_stack(const char* name, PyObject* object) const;
+
+  [[nodiscard]] Array empty(const char* name, const Array& like, const Numbers& shape, PyObject* dtype) const;
+  [[nodiscard]] Array copy(const Array& array, const Numbers& shape) const;
+  [[nodiscard]] bool is_negated(const Array& array) const;
+  void assign(const Array& to, const Array& from) const;
+  // A framework with no current stream gives none.
+  [[nodiscard]] std::optional<CUstream_st*> stream(const Array& array) const;
+
+private:
+  PyObject* adapter_;
+  Object array_type_;
+  const dlpack::ExchangeTable* table_ = nullptr;
+};
+
+// The tensor in a capsule that __dlpack__ returned. The capsule stays its owner.
+const dlpack::Tensor& open_capsule(PyObject* capsule, bool& read_only);
+
+} // namespace gemm::python

@@ -1,0 +1,91 @@
+// gemm._native. Its functions take every argument by position, in the order of gemm/_native.pyi.
+#include "options.hpp"
+#include "product.hpp"
+#include "square.hpp"
+
+namespace gemm::python {
+namespace {
+
+template <Object (Product::*action)(PyObject*)> Object matmul(Arguments arguments) {
+  auto take = [position = arguments.begin()]() mutable { return *position++; };
+  const Framework framework(take());
+  Array out = framework.read("out", take());
+  const Array workspace = framework.read("workspace", take());
+  Array left = framework.read("a", take());
+  Array right = framework.read("b", take());
+  Array bias = framework.read("bias", take());
+  gemm_options options = gemm_default_options();
+  options.activation = read_activation(take());
+  Array added_last = framework.read("residual", take());
+  Array added = framework.read("c", take());
+  Array left_scale = framework.read("a_scale", take());
+  Array right_scale = framework.read("b_scale", take());
+  read_scalar("alpha", take(), options.alpha, options.alpha_imaginary);
+  read_scalar("beta", take(), options.beta, options.beta_imaginary);
+  PyObject* dtype = take();
+  read_precision(take(), options);
+  options.split_k = read_count("split_k", take());
+  options.reduction = read_reduction(take());
+  options.batch_invariant = read_flag(take());
+  options.max_sms = read_count("max_sms", take());
+  options.fast_accumulation = read_flag(take());
+  options.kernel = read_name("kernel", take());
+  if (workspace.given()) {
+    if (workspace.dimensions() != 1 || !workspace.contiguous() || workspace.read_only ||
+        workspace.device != left.device)
+      raise(PyExc_ValueError, "workspace must be a writable, contiguous 1-D array on a's GPU");
+    options.workspace = workspace.data;
+    options.workspace_bytes = workspace.shape[0] * workspace.element_bytes;
+  }
+
+  Product product(framework, std::move(left), std::move(right), options);
+  product.add_matrix(d, std::move(out));
+  product.add_matrix(c, std::move(added));
+  product.add_matrix(residual, std::move(added_last));
+  product.add_bias(std::move(bias));
+  product.add_scale(a_scale, std::move(left_scale));
+  product.add_scale(b_scale, std::move(right_scale));
+  return (product.*action)(dtype);
+}
+
+Object linear(Arguments arguments) {
+  const Framework framework(arguments[0]);
+  std::optional<Array> weight = framework.read_stack("weight", arguments[2]);
+  std::optional<Array> bias = framework.read_stack("bias", arguments[3]);
+  if (!weight || !bias) return share(Py_None);
+  if (weight->dimensions() > 2) raise(PyExc_ValueError, "weight has shape ", weight->shape, ": it must be N x K");
+  if (weight->dimensions() == 2) weight->transpose();
+  gemm_options options = gemm_default_options();
+  options.activation = read_activation(arguments[4]);
+  read_precision(arguments[6], options);
+  Product product(framework, framework.read("x", arguments[1]), std::move(*weight), options);
+  product.add_bias(std::move(*bias));
+  product.add_matrix(residual, framework.read("residual", arguments[5]));
+  return product.run(Py_None);
+}
+
+template <Object (*function)(Arguments), Py_ssize_t count> PyMethodDef method(const char* name) {
+  // The table's field has the type of the plainest calling convention, and the flag says which one is meant.
+  const auto erased = reinterpret_cast<void (*)()>(entry_point<function, count>);
+  return {name, reinterpret_cast<PyCFunction>(erased), METH_FASTCALL, nullptr};
+}
+
+PyMethodDef methods[] = {method<matmul<&Product::run>, 21>("matmul"),
+                         method<matmul<&Product::explain>, 21>("explain"),
+                         method<linear, 7>("linear"),
+                         method<upload_square, 2>("upload_square"),
+                         method<download_square, 1>("download_square"),
+                         {}};
+
+PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT, "gemm._native", nullptr, -1, methods, nullptr, nullptr, nullptr, nullptr};
+
+} // namespace
+} // namespace gemm::python
+
+PyMODINIT_FUNC PyInit__native() {
+  PyObject* module = PyModule_Create(&gemm::python::definition);
+  if (module != nullptr && PyModule_AddStringConstant(module, "DEVICE", gemm::python::device::name) != 0)
+    Py_CLEAR(module);
+  return module;
+}

@@ -1,0 +1,203 @@
+#include "product.hpp"
+
+#include "device.hpp"
+
+#include <algorithm>
+
+namespace gemm::python {
+namespace {
+
+// Beyond this many calls, it is quicker to copy the operands so that one call will do.
+constexpr Index max_calls = 16;
+
+constexpr Role inputs[] = {a, b, c, residual, bias, a_scale, b_scale};
+
+bool is_gated(gemm_activation activation) {
+  return activation == GEMM_ACTIVATION_SWIGLU || activation == GEMM_ACTIVATION_GEGLU ||
+         activation == GEMM_ACTIVATION_GEGLU_TANH;
+}
+
+void require(gemm_status status) {
+  switch (status) {
+  case GEMM_OK: return;
+  case GEMM_INVALID_ARGUMENT:
+  case GEMM_WORKSPACE_TOO_SMALL: raise(PyExc_ValueError, gemm_last_error());
+  case GEMM_UNSUPPORTED: raise(PyExc_TypeError, gemm_last_error());
+  case GEMM_OUT_OF_MEMORY: raise(PyExc_MemoryError, gemm_last_error());
+  default: raise(PyExc_RuntimeError, gemm_last_error());
+  }
+}
+
+// Gives a vector the extents that its own last dimensions have, where the operand has such dimensions at all.
+void take_extents(Operand& operand, const Array& array) {
+  const auto repeats = [&](int dimension) { return dimension < 0 || array.shape[dimension] == 1; };
+  const int last = array.dimensions() - 1;
+  if (operand.has_columns && repeats(last)) operand.columns = 1;
+  if (operand.has_rows && repeats(operand.has_columns ? last - 1 : last)) operand.rows = 1;
+}
+
+} // namespace
+
+Product::Product(const Framework& framework, Array left, Array right, const gemm_options& options)
+    : framework_(framework), options_(options) {
+  for (const Array* array : {&left, &right}) {
+    if (!array->given()) raise(PyExc_TypeError, array->name, " is None, not an array");
+    if (array->dimensions() == 0) raise(PyExc_ValueError, array->name, " has no dimensions: it needs at least one");
+  }
+  const auto from_end = [](const Array& array, int i) { return array.shape[array.dimensions() - i]; };
+  const bool has_rows = left.dimensions() > 1;
+  const bool has_columns = right.dimensions() > 1;
+  const Index m = has_rows ? from_end(left, 2) : 1;
+  const Index n = has_columns ? from_end(right, 1) : 1;
+  const Index k = from_end(left, 1);
+  if (const Index depth = from_end(right, has_columns ? 2 : 1); depth != k)
+    raise(PyExc_ValueError, left.name, " has shape ", left.shape, ", so K is ", k, ", but ", right.name, "'s K is ",
+          depth);
+  const bool gated = is_gated(options.activation);
+  if (gated && n % 2 != 0) raise(PyExc_ValueError, "N is ", n, ", but a gated activation needs two equal halves");
+
+  for (Operand& operand : operands_) {
+    operand.rows = m;
+    operand.columns = gated ? n / 2 : n;
+    operand.has_rows = has_rows;
+    operand.has_columns = has_columns;
+  }
+  operands_[a].columns = operands_[b].rows = k;
+  operands_[a].has_columns = operands_[b].has_rows = true;
+  operands_[b].columns = operands_[bias].columns = operands_[b_scale].columns = n;
+  operands_[a].array = std::move(left);
+  operands_[b].array = std::move(right);
+  batch_ = broadcast_batch(operands_);
+  for (const Role role : {a, b}) add(role, std::move(operands_[role].array));
+}
+
+void Product::add(Role role, Array array) {
+  const Array& first = operands_[a].array;
+  if (role != a && array.device != first.device)
+    raise(PyExc_ValueError, array.name, " is on GPU ", array.device, ", but ", first.name, " is on GPU ", first.device);
+  operands_[role].array = std::move(array);
+  operands_[role].spread(batch_);
+}
+
+void Product::add_matrix(Role role, Array array) {
+  if (!array.given()) return;
+  if (role == d) {
+    const Numbers shape = operands_[d].shape(batch_);
+    if (!std::ranges::equal(std::span<const Index>(array.shape), std::span<const Index>(shape)))
+      raise(PyExc_ValueError, "out has shape ", array.shape, ", but the result has shape ", shape);
+    if (array.read_only) raise(PyExc_ValueError, "out is read-only");
+  }
+  add(role, std::move(array));
+}
+
+void Product::add_bias(Array array) {
+  if (!array.given()) return;
+  Operand& operand = operands_[bias];
+  take_extents(operand, array);
+  add(bias, std::move(array));
+  if (operand.rows != 1 && operand.columns != 1)
+    raise(PyExc_ValueError, "bias has shape ", operand.array.shape,
+          ", but must be a row or a column: pass a matrix as c");
+}
+
+void Product::add_scale(Role role, Array array) {
+  if (!array.given()) return;
+  Operand& operand = operands_[role];
+  (role == a_scale ? operand.columns : operand.rows) = 1;
+  operand.has_rows = true;
+  operand.has_columns = role == b_scale || array.dimensions() > 1; // A 1-D scale of A runs down its rows.
+  take_extents(operand, array);
+  add(role, std::move(array));
+}
+
+void Product::allocate_result(PyObject* dtype) {
+  const Array& first = operands_[a].array;
+  Object chosen = share(dtype);
+  if (dtype == Py_None && first.element_bytes == 1)
+    chosen = Object(PyUnicode_FromString(first.type == GEMM_S8 || first.type == GEMM_U8 ? "int32" : "bfloat16"));
+  add(d, framework_.empty("the result", first, operands_[d].shape(batch_), chosen.get()));
+}
+
+// Puts a contiguous array with these batch dimensions in an operand's place.
+void Product::replace(Role role, const Numbers& batch) {
+  Operand& operand = operands_[role];
+  copied_ += text(copied_.empty() ? "" : ", ", operand.array.name);
+  if (role != d) return add(role, framework_.copy(operand.array, operand.shape(batch)));
+  destination_ = std::move(operand.array);
+  add(d, framework_.empty("out", destination_, operand.shape(batch_), Py_None));
+}
+
+Layout Product::arrange(PyObject* dtype) {
+  const auto given = [&](Role role) { return operands_[role].array.given(); };
+  for (const Role role : inputs)
+    if (given(role) && framework_.is_negated(operands_[role].array)) replace(role, operands_[role].own_batch());
+  bool callers_result = given(d);
+  if (!callers_result) allocate_result(dtype);
+
+  // A copy can let dimensions merge, which changes what the other operands' views must express. An operand is copied
+  // at most twice, since the second copy has all the batch dimensions, and that suits every layout.
+  for (int copies[role_count] = {};;) {
+    const Layout layout(operands_, batch_);
+    // The library looks for overlap between D and the inputs within one call, so several calls write to a temporary.
+    if (callers_result && (!layout.describes(d) || layout.calls() > 1 || framework_.is_negated(operands_[d].array))) {
+      replace(d, batch_);
+      callers_result = false;
+      continue;
+    }
+    const bool too_many = layout.calls() > max_calls;
+    const Role* next = std::ranges::find_if(inputs, [&](Role role) {
+      return given(role) && (!layout.describes(role) || (too_many && !has_one_batch_stride(operands_[role], batch_)));
+    });
+    if (next == std::end(inputs)) return layout;
+    if (++copies[*next] > 2) raise(PyExc_RuntimeError, "the framework's new arrays are not contiguous");
+    replace(*next, copies[*next] == 2 || layout.describes(*next) ? batch_ : operands_[*next].own_batch());
+  }
+}
+
+// Hands the views and options of one call to `function`.
+gemm_status Product::call(const Layout& layout, Index index, auto function) const {
+  gemm_view views[role_count];
+  const auto view = [&](Role role) -> const gemm_view* {
+    return operands_[role].array.given() ? &(views[role] = layout.view(role, index)) : nullptr;
+  };
+  gemm_options options = options_;
+  options.c = view(c);
+  options.residual = view(residual);
+  options.bias = view(bias);
+  options.row_scale = view(a_scale);
+  options.column_scale = view(b_scale);
+  return function(view(a), view(b), view(d), &options);
+}
+
+Object Product::run(PyObject* dtype) {
+  const Layout layout = arrange(dtype);
+  const std::optional<CUstream_st*> stream = framework_.stream(operands_[a].array);
+  options_.stream = stream.value_or(nullptr);
+  {
+    const device::Guard guard(operands_[a].array.device);
+    const auto launch = [](auto... arguments) { return without_gil([&] { return gemm_matmul(arguments...); }); };
+    for (Index index = 0; index < layout.calls(); ++index) require(call(layout, index, launch));
+    if (!stream) device::wait_for_default_stream();
+  }
+  if (!destination_.given()) return std::move(operands_[d].array.object);
+  framework_.assign(destination_, operands_[d].array);
+  return std::move(destination_.object);
+}
+
+Object Product::explain(PyObject* dtype) {
+  const Layout layout = arrange(dtype);
+  options_.stream = framework_.stream(operands_[a].array).value_or(nullptr);
+  const device::Guard guard(operands_[a].array.device);
+  char why[1024];
+  require(call(layout, 0, [&](auto... arguments) { return gemm_explain(arguments..., why, sizeof why); }));
+  const gemm_view left = layout.view(a, 0);
+  const Index batches = layout.view(d, 0).batches;
+  std::string lines = text("M ", left.rows, ", N ", operands_[b].columns, ", K ", left.columns);
+  if (batches != 1) lines += text(", ", batches, " batches");
+  if (layout.calls() > 1) lines += text(", in each of ", layout.calls(), " calls");
+  lines += text("\n", why);
+  if (!copied_.empty()) lines += text("\ncopied, because no view expresses the strides: ", copied_);
+  return Object(PyUnicode_FromString(lines.c_str()));
+}
+
+} // namespace gemm::python

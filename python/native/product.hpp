@@ -1,0 +1,37 @@
+// One call from Python: its shapes, its result, the copies that it needs, and the calls of the library.
+#pragma once
+
+#include "layout.hpp"
+
+namespace gemm::python {
+
+class Product {
+public:
+  // Raises ValueError unless the two can be multiplied.
+  Product(const Framework& framework, Array left, Array right, const gemm_options& options);
+
+  // Each of these ignores an array that was not given.
+  void add_matrix(Role role, Array array); // C, the residual, or the caller's D
+  void add_bias(Array array);
+  void add_scale(Role role, Array array);
+
+  // `dtype` is that of a new result, or None for the default. Returns the result.
+  Object run(PyObject* dtype);
+  Object explain(PyObject* dtype);
+
+private:
+  void add(Role role, Array array);
+  void allocate_result(PyObject* dtype);
+  void replace(Role role, const Numbers& batch);
+  Layout arrange(PyObject* dtype);
+  gemm_status call(const Layout& layout, Index index, auto function) const;
+
+  const Framework& framework_;
+  gemm_options options_;
+  Operands operands_;
+  Numbers batch_;
+  Array destination_;  // the caller's D, if a temporary stands in for it
+  std::string copied_; // for explain
+};
+
+} // namespace gemm::python

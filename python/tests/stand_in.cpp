@@ -1,0 +1,35 @@
+// Makes a second copy of the extension multiply in host memory, so that the package is tested without a GPU.
+// The dynamic linker finds these two entry points here before it looks in libgemm.so, so the C API calls them.
+#include "../../modules/core/api/library.hpp"
+#include "../../modules/core/api/validate.hpp"
+#include "../native/device.hpp"
+
+#include <cstring>
+import gemm;
+
+namespace gemm::detail {
+
+Status matmul(const Problem& problem, const Choice* /*forced*/) {
+  return gemm::reference(problem.a, problem.b, problem.d, problem.options);
+}
+
+Choice choose(const Problem& problem, const Gpu* /*gpu*/) {
+  return {.status = validate(problem), .why = "the reference multiplies on the host"};
+}
+
+} // namespace gemm::detail
+
+namespace gemm::python::device {
+
+const dlpack::DeviceType type = dlpack::DeviceType::cpu;
+const char* const name = "cpu";
+
+int current() { return 0; }
+void wait_for_default_stream() {}
+void* allocate(std::size_t bytes) { return ::operator new(bytes); }
+void copy(void* to, const void* from, std::size_t bytes) { std::memcpy(to, from, bytes); }
+int enter(int id) { return id; }
+void leave(int /*id*/, int /*previous*/) noexcept {}
+void release(void* memory) noexcept { ::operator delete(memory); }
+
+} // namespace gemm::python::device
