@@ -61,22 +61,22 @@ export gemm::Config parse_config(const Shape& formats, const ConfigText& text) {
   using gemm::Arch, gemm::Math, gemm::Schedule;
   const std::vector<int> alignments = parse_numbers("--alignments", text.alignments, 3);
   const std::vector<int> cluster = parse_numbers("--cluster", text.cluster, 2);
-  return {.arch = parse_name("--arch", text.arch, {Arch::sm75, Arch::sm80, Arch::sm86, Arch::sm89, Arch::sm90}),
-          .a = {formats.a, formats.orders[0], alignments[0]},
-          .b = {formats.b, formats.orders[1], alignments[1]},
-          .d = {formats.output, formats.orders[2], alignments[2]},
-          .accumulator =
-              parse_name("--accumulator", text.accumulator,
-                         {Type::automatic, Type::f16, Type::f32, Type::f64, Type::c32, Type::c64, Type::s32}),
-          .math = parse_name("--math", text.math, {Math::automatic, Math::wgmma, Math::mma, Math::wmma, Math::simt}),
-          .tile = parse_tile("--tile", text.tile),
-          .cluster = {cluster[0], cluster[1]},
-          .stages = text.stages,
-          .schedule =
-              parse_name("--schedule", text.schedule, {Schedule::automatic, Schedule::cooperative, Schedule::pingpong}),
-          .warp_tile = parse_tile("--warp-tile", text.warp_tile),
-          .instruction = parse_tile("--instruction", text.instruction),
-          .fast_accumulation = formats.mode == Mode::fast_accumulation};
+  return {
+      .arch = parse_name("--arch", text.arch, {Arch::sm75, Arch::sm80, Arch::sm86, Arch::sm89, Arch::sm90}),
+      .a = {formats.a, formats.orders[0], alignments[0]},
+      .b = {formats.b, formats.orders[1], alignments[1]},
+      .d = {formats.output, formats.orders[2], alignments[2]},
+      .accumulator = parse_name("--accumulator", text.accumulator,
+                                {Type::automatic, Type::f16, Type::f32, Type::f64, Type::c32, Type::c64, Type::s32}),
+      .math = parse_name("--math", text.math, {Math::automatic, Math::wgmma, Math::mma, Math::wmma, Math::simt}),
+      .tile = parse_tile("--tile", text.tile),
+      .cluster = {cluster[0], cluster[1]},
+      .stages = text.stages,
+      .schedule = parse_name("--schedule", text.schedule,
+                             {Schedule::automatic, Schedule::cooperative, Schedule::pingpong, Schedule::cooperative_n}),
+      .warp_tile = parse_tile("--warp-tile", text.warp_tile),
+      .instruction = parse_tile("--instruction", text.instruction),
+      .fast_accumulation = formats.mode == Mode::fast_accumulation};
 }
 
 export gemm::Config built_in_config(const std::string& kernel) {
@@ -93,7 +93,7 @@ export bool explain(const gemm::Config& config) {
 }
 
 export bool list_kernels() {
-  const auto print = [](const auto&... cells) { say("{:<32} {:<5} {:<6} {:<12} {:<10} {:<12} {:>6} {:>7}", cells...); };
+  const auto print = [](const auto&... cells) { say("{:<32} {:<5} {:<6} {:<13} {:<10} {:<12} {:>6} {:>7}", cells...); };
   print("name", "input", "math", "schedule", "loader", "tile", "stages", "shared");
   for (const gemm::BuiltIn& kernel : gemm::built_in_kernels()) {
     const gemm::Plan plan = gemm::plan(kernel.config);

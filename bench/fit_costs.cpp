@@ -1,5 +1,6 @@
 // gemm-fit-costs: fits the cost model's constants to the timings that `gemm-bench --kernels-csv` writes.
 #include "../runtime/chooser/cost_model.hpp"
+#include "../runtime/shape_of.hpp"
 #include "kernels.hpp"
 
 #include <CLI/CLI.hpp>
@@ -15,109 +16,73 @@
 
 import bench.commands;
 import bench.csv;
-import bench.report;
-import bench.shape;
+import bench.device;
+import bench.output;
+import bench.timings_file;
+import bench.workload;
+import gemm;
 
 namespace {
 
-using gemm::detail::CostConstants, gemm::detail::Estimate, gemm::detail::Strategy, gemm::detail::Tiling;
+using namespace gemm::detail;
 using Constants = std::array<double, sizeof(CostConstants) / sizeof(double)>;
-using Row = std::map<std::string, std::string>;
 
+// A candidate, as the cost model takes it.
 struct Timing {
-  gemm::Plan plan;
-  Strategy strategy;
-  gemm::detail::Shape shape;
+  const KernelSet* set;
+  Shape shape;
   gemm::Gpu gpu;
   Tiling tiling;
   double us;
 };
-using Problems = std::map<std::string, std::vector<Timing>>;
+using Problems = std::vector<std::vector<Timing>>;
 
-gemm::detail::Shape as_kernel_sees(const bench::Shape& shape, bool swapped) {
-  const bool a_k_major = gemm::detail::is_k_major_a(shape.orders[0]);
-  const bool b_k_major = gemm::detail::is_k_major_b(shape.orders[1]);
-  const bool d_row_major = shape.orders[2] == gemm::Order::row_major;
-  const bool biased = shape.mode == bench::Mode::bias_gelu;
-  const bool gated = shape.mode == bench::Mode::swiglu;
-  const gemm::detail::Shape seen{
-      .m = shape.m,
-      .n = shape.n,
-      .k = shape.k,
-      .batches = shape.batch,
-      .a_k_major = a_k_major,
-      .b_k_major = b_k_major,
-      .a_batched = shape.batch > 1,
-      .b_batched = shape.batch > 1,
-      .a_splits_lines = (a_k_major ? shape.k : shape.m) * gemm::bits(shape.a) % 1024 != 0,
-      .b_splits_lines = (b_k_major ? shape.k : shape.n) * gemm::bits(shape.b) % 1024 != 0,
-      .d_row_major = d_row_major,
-      .d_aligned = (d_row_major ? shape.n / (gated ? 2 : 1) : shape.m) * gemm::bits(shape.output) % 128 == 0,
-      .d_type = shape.output,
-      .activation = biased  ? gemm::Activation::gelu_tanh
-                    : gated ? gemm::Activation::swiglu
-                            : gemm::Activation::none,
-      .terms = biased ? 1 : 0};
-  return swapped ? seen.transposed() : seen;
+Problem problem_of(const bench::Recorded& recorded) {
+  bench::Arena nowhere;
+  const bench::Workload workload(recorded.shape, nowhere, 0);
+  return with_views(workload.sets.front(),
+                    [&](const auto&... views) { return Problem{views..., workload.options("")}; });
 }
 
-void add(Problems& problems, const Row& row) {
-  const auto cell = [&](const std::string& title) {
-    if (!row.contains(title)) bench::fail("there is no column '{}', which gemm-bench --kernels-csv writes", title);
-    return row.at(title);
-  };
-  const auto count = [&](const std::string& title) { return static_cast<int>(bench::parse_count(title, cell(title))); };
-  const auto figure = [&](const std::string& title) {
-    double value = 0;
-    if (!CLI::detail::lexical_cast(cell(title), value) || !(value > 0) || std::isinf(value))
-      bench::fail("{} is '{}', but it must be a number above 0, with a decimal point", title, cell(title));
-    return value;
-  };
-  if (cell("ok") != "1" || cell("repacked") != "0") return; // a repacking pass is estimated apart
-  const bench::Shape problem = bench::parse_shape({"", "", cell("input"), cell("output"), cell("layouts"), cell("m"),
-                                                   cell("n"), cell("k"), cell("batch"), cell("mode")});
-  gemm::Gpu gpu{.sms = count("sms"), .memory_gb_per_s = figure("memory_gb_per_s")};
-  std::istringstream in_clusters(cell("sms_in_clusters"));
-  for (int& sms : gpu.sms_in_clusters) in_clusters >> sms;
-
-  if (std::max(count("cluster_m"), count("cluster_n")) > gemm::detail::max_cluster_blocks)
-    bench::fail("a cluster has at most {} blocks", gemm::detail::max_cluster_blocks);
-
-  using enum gemm::Reduction;
-  const gemm::Plan plan = gemm::plan(bench::built_in_config(cell("kernel")));
-  const gemm::detail::Shape shape = as_kernel_sees(problem, cell("swapped") == "1");
-  const gemm::Reduction reduction =
-      cell("reduction") == "none"
-          ? automatic
-          : bench::parse_name("reduction", cell("reduction"), {parallel, serial, cluster, stream_k});
-  const Strategy strategy =
-      narrowed(plan, Strategy{{count("cluster_m"), count("cluster_n")}, count("split_k"), reduction}, shape, gpu);
-  const Tiling tiling(plan, strategy, shape, gpu);
-  if (tiling.obstacle != gemm::detail::Obstacle::none) bench::fail("this cluster and split of K cannot run");
-  const std::string on_gpu = bench::join({cell("sms"), cell("memory_gb_per_s"), cell("sms_in_clusters")});
-  problems[bench::join(to_cells(problem)) + on_gpu].push_back({plan, strategy, shape, gpu, tiling, figure("us")});
+const KernelSet& kernels_named(const std::string& name) {
+  static std::map<std::string, KernelSet> sets;
+  if (!sets.contains(name)) sets.emplace(name, KernelSet{{gemm::plan(bench::built_in_config(name)), true}, {}});
+  return sets.at(name);
 }
 
-void read(Problems& problems, const std::string& path) {
-  std::ifstream file(path);
-  bench::Cells titles;
-  std::string line;
-  for (int number = 1; std::getline(file, line); ++number) try {
-      if (line.ends_with('\r')) line.pop_back();
-      const bench::Cells cells = bench::split(line, ',').value_or(bench::Cells{line});
-      if (std::ranges::all_of(cells, &std::string::empty)) continue;
-      if (titles.empty()) {
-        if (cells.size() < 2) bench::fail("the first line must be the header, with commas between the titles");
-        titles = cells;
-        continue;
-      }
-      if (cells.size() != titles.size()) bench::fail("it has {} cells, and the header {}", cells.size(), titles.size());
-      Row row;
-      for (std::size_t index = 0; index < cells.size(); ++index) row[bench::lower_case(titles[index])] = cells[index];
-      add(problems, row);
-    } catch (const std::runtime_error& error) {
-      bench::fail("{}, line {}: {}", path, number, error.what());
-    }
+std::vector<Timing> timings_of(const bench::Recorded& recorded) {
+  const Problem problem = problem_of(recorded);
+  std::vector<Timing> timings;
+  for (const auto& [way, us] : recorded.candidates) {
+    Timing timing{
+        &kernels_named(way.kernel), shape_of(way.swapped ? transposed(problem) : problem), recorded.gpu, {}, us};
+    const gemm::Plan& plan = timing.set->build.plan;
+    const Strategy strategy{way.cluster, way.split_k, split_of(way.reduction)};
+    if (std::max(way.cluster.m, way.cluster.n) > max_cluster_blocks || way.split_k > max_split_k ||
+        make_tiling(plan, narrowed(plan, strategy, timing.shape, timing.gpu), timing.shape, timing.gpu,
+                    timing.tiling) != Obstacle::none)
+      bench::fail("{} cannot run {} with the cluster and split of K that were recorded", way.kernel,
+                  recorded.shape.name);
+    timings.push_back(timing);
+  }
+  return timings;
+}
+
+// The library's own choices, shortlist and all, against the fastest that were recorded.
+void score_library(const bench::Timings& timings) {
+  double lost = 0;
+  int found = 0;
+  for (const auto& [key, recorded] : timings) {
+    const auto& [a, b, d, options] = problem_of(recorded);
+    const gemm::Choice choice = gemm::choose(a, b, d, options, recorded.gpu);
+    const bench::Candidate way{choice.kernel, choice.config.cluster, choice.swapped, choice.split_k, choice.reduction};
+    const auto chosen = std::ranges::find(recorded.candidates, way, &bench::TimedCandidate::way);
+    if (chosen == recorded.candidates.end()) continue;
+    lost += chosen->us / std::ranges::min_element(recorded.candidates, {}, &bench::TimedCandidate::us)->us - 1;
+    ++found;
+  }
+  bench::say("matmul's choice was timed for {} of {} problems, and loses {:.1f}% there.", found, timings.size(),
+             100 * lost / std::max(found, 1));
 }
 
 // Means over the problems. An error is the logarithm of an estimate over a time.
@@ -131,11 +96,11 @@ struct Score {
     constexpr double wavering = 0.015;
     const double share = 1.0 / static_cast<double>(problems.size());
     std::vector<double> estimates;
-    for (const auto& [name, timings] : problems) {
+    for (const std::vector<Timing>& timings : problems) {
       estimates.clear();
       for (const Timing& t : timings)
-        estimates.push_back(std::log(
-            Estimate(t.plan, t.strategy, t.shape, t.tiling, t.gpu, std::bit_cast<CostConstants>(constants)).us()));
+        estimates.push_back(
+            std::log(Estimate(*t.set, t.shape, t.tiling, t.gpu, std::bit_cast<CostConstants>(constants)).us()));
       const double best_us = std::ranges::min_element(timings, {}, &Timing::us)->us;
       const auto least = std::ranges::min_element(estimates);
       double odds = 0, lost = 0, weight = 0, error = 0, square = 0; // NOLINT(readability-isolate-declaration)
@@ -207,19 +172,25 @@ int main(int argc, char** argv) try {
                "gemm-fit-costs");
   std::vector<std::string> paths;
   std::string header_path;
+  std::string compact_path;
   app.add_option("timings", paths, "CSV files")->required()->check(CLI::ExistingFile);
   app.add_option("--rewrite", header_path, "Fit, and put the result into this cost_constants.hpp")
       ->check(CLI::ExistingFile);
+  app.add_option("--compact", compact_path, "Write the timings into this one file, which names each problem once");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
+  bench::Timings timings;
+  for (const std::string& path : paths) bench::read_timings(timings, path);
   Problems problems;
-  for (const std::string& path : paths) read(problems, path);
+  for (const auto& [key, recorded] : timings) problems.push_back(timings_of(recorded));
   if (problems.empty()) bench::fail("the files hold no timing that is ok and not repacked");
   const auto old = std::bit_cast<Constants>(CostConstants{});
   report(std::format("{} problems", problems.size()), Score(problems, old));
+  score_library(timings);
+  if (!compact_path.empty()) bench::write_timings(timings, compact_path);
   if (header_path.empty()) return 0;
 
   const std::vector<std::string> parts = read_header(header_path);

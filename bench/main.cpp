@@ -132,7 +132,7 @@ void declare(CLI::App& app, Flags& flags) {
                       with_default("--tile", config.tile, "A block's part of the product", "MxNxK"),
                       with_default("--cluster", config.cluster, "Blocks that share their loads", "MxN"),
                       with_default("--stages", config.stages, "Tiles of K in shared memory", "N"),
-                      with_default("--schedule", config.schedule, "cooperative or pingpong", "NAME"),
+                      with_default("--schedule", config.schedule, "cooperative, cooperative_n or pingpong", "NAME"),
                       with_default("--warp-tile", config.warp_tile, "A warp's part of the tile", "MxNxK"),
                       with_default("--instruction", config.instruction, "For wmma", "MxNxK")})
     field->needs(explain)->excludes(kernel);

@@ -1,8 +1,10 @@
 // From a Config to its kernels.
 #pragma once
 
-#include "hopper/kernel.cuh"
-#include "lockstep/kernel.cuh"
+#include "../modules/core/api/check.hpp"
+#include "../modules/core/contract/kernel.hpp"
+#include "hopper.cuh"
+#include "multistage.cuh"
 #include "reduce.cuh"
 
 namespace gemm::detail {
@@ -14,17 +16,32 @@ template <Rule broken_rule, Index value, Index limit> constexpr bool require_val
   return broken_rule == Rule::none;
 }
 
+template <class P, Parts parts> const void* kernel_address() {
+  using Scheduler = PartAt<parts.scheduler, Schedulers>;
+  using Mainloop = PartAt<parts.mainloop, Mainloops>;
+  using Epilogue = PartAt<parts.epilogue, Epilogues>;
+  if constexpr (P::plan.math == Math::wgmma)
+    return reinterpret_cast<const void*>(hopper_kernel<P, Scheduler, Mainloop, Epilogue>);
+  else return reinterpret_cast<const void*>(multistage_kernel<P, Scheduler, Mainloop, Epilogue>);
+}
+
+template <class P, int index = 0> void collect_kernels(KernelCode& code) {
+  constexpr Kernels kernels(P::build);
+  if constexpr (index < kernels.count) {
+    code.multiply[index] = kernel_address<P, kernels.list[index]>();
+    collect_kernels<P, index + 1>(code);
+  }
+}
+
 template <Config config, class Functor, bool flexible> KernelCode instantiate() {
   static_assert(is_built(config.arch), "gemm: this Config's arch is newer than the one that gemm was built for");
   constexpr Check verdict = check(config);
   if constexpr (is_built(config.arch) && require_valid<verdict.rule, verdict.value, verdict.limit>() &&
                 require_epilogue<Functor, ElementOf<value_type(verdict.ok() ? config.d.type : Type::f32)>>()) {
     using P = Policy<config, Functor, flexible>;
-    const auto address = [](void (*kernel)(Params, Functor)) { return reinterpret_cast<const void*>(kernel); };
-    KernelCode code{nullptr, address(reduce_kernel<typename P::Partial, typename P::Sum, P::fixed_output, Functor>),
-                    flexible, !std::same_as<Functor, Identity>};
-    if constexpr (P::plan.math == Math::wgmma) code.multiply = address(hopper_kernel<P>);
-    else code.multiply = address(lockstep_kernel<P>);
+    const auto reduce = reduce_kernel<typename P::Partial, typename P::Sum, P::fixed_output, Functor>;
+    KernelCode code{.reduce = reinterpret_cast<const void*>(reduce), .has_functor = P::build.has_functor};
+    collect_kernels<P>(code);
     return code;
   } else {
     return {};

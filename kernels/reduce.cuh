@@ -2,44 +2,44 @@
 // it serves the products that read neither A nor B.
 #pragma once
 
-#include "ptx/sync.cuh"
+#include "../modules/core/contract/reduce.hpp"
+#include "epilogue/general.cuh"
 
 namespace gemm::detail {
 
 // One batch's partial sums. Nothing is read until the previous kernel has ended.
-template <class Partial> struct Slices {
+template <class Partial> struct SliceReader {
   using Quad = Vector<Partial, 4>;
-  const Params& params;
+  const Slices& slices;
   const Partial* first;
   Index stride;
 
-  GEMM_DEVICE Slices(const Params& all, int batch)
-      : params(all), first(static_cast<const Partial*>(all.partials.data) + batch * all.partials.batch_elements),
-        stride(all.d.batches * all.partials.batch_elements) {}
+  GEMM_DEVICE SliceReader(const Slices& all, int batch)
+      : slices(all), first(static_cast<const Partial*>(all.data) + batch * all.batch_elements),
+        stride(all.batches * all.batch_elements) {}
 
   [[nodiscard]] GEMM_DEVICE const Partial* at(int row, int column) const {
-    return first +
-           partial_offset(static_cast<unsigned>(row), static_cast<unsigned>(column), params.partials.block_columns);
+    return first + partial_offset(static_cast<unsigned>(row), static_cast<unsigned>(column), slices.block_columns);
   }
 
   // A lane's four sums in a block of 16 x 8.
   template <class Sum> GEMM_DEVICE void sum(Sum (&sums)[4], Position block) const {
     const LaneLayout lane;
-    const int count = params.partials.slices;
-    if (block.row % 16 != 0 || block.column % 8 != 0) { // gating has moved it off the grid
+    const int count = slices.count;
+    if (block.column % 8 != 0) { // gating has moved it off the grid
       ptx::wait_for_previous_kernel();
 #pragma unroll 1
       for (int slice = 0; slice < count; ++slice) {
 #pragma unroll
         for (int i = 0; i < 4; ++i)
           sums[i] =
-              add(sums[i], convert<Sum>(at(min(block.row + lane.row(i), params.a.extent - 1),
-                                           min(block.column + lane.column(i), params.b.extent - 1))[slice * stride]));
+              add(sums[i], convert<Sum>(at(min(block.row + lane.row(i), slices.rows - 1),
+                                           min(block.column + lane.column(i), slices.columns - 1))[slice * stride]));
       }
       return;
     }
     const Partial* from = at(block.row, block.column) + 4 * lane.lane();
-    ptx::wait_for_previous_kernel(block.row | block.column | count);
+    compute_before_waiting(block.row | block.column | count, [] { ptx::wait_for_previous_kernel(); });
     const auto add_next = [&](int left, auto in_flight) { // the time goes to latency, so load far ahead
       Quad quads[in_flight] = {};
 #pragma unroll
@@ -69,28 +69,28 @@ template <class T> GEMM_DEVICE void store_pair(const Output& d, Position at, Vec
   if (both) *reinterpret_cast<T*>(to + (d.row_major ? sizeof(T) : d.pitch_bytes)) = pair.values[1];
 }
 
-// A warp takes one block of D at a time. params.order counts those blocks.
+// A warp takes one block of D at a time.
 template <class Partial, class Sum, Type fixed_output, class Functor>
-__global__ void __launch_bounds__(reduce_threads, 4)
-    reduce_kernel(const __grid_constant__ Params params, const __grid_constant__ Functor functor) {
-  const Output& d = params.d;
-  const BuiltInEpilogue& epilogue = params.epilogue;
+__global__ void __launch_bounds__(ReduceArguments::threads, 4)
+    reduce_kernel(const __grid_constant__ ReduceArguments arguments, const __grid_constant__ Functor functor) {
+  const Output& d = arguments.d;
+  const Formula& formula = arguments.formula;
   ptx::let_next_kernel_start();
-  constexpr int warps = reduce_threads / 32;
-  for (int index = static_cast<int>(blockIdx.x) * warps + warp(); index < params.work.items;
+  constexpr int warps = ReduceArguments::threads / 32;
+  for (int index = static_cast<int>(blockIdx.x) * warps + warp(); index < arguments.tiles;
        index += static_cast<int>(gridDim.x) * warps) {
-    const TileIndex block = params.order.locate(index);
+    const TileIndex block = arguments.order.locate(index);
     const Position at{16 * block.m, 8 * block.n, block.batch};
     const LaneLayout lane;
     const auto position = [&](int i) { return lane.position(at, i); };
-    const Slices<Partial> slices(params, at.batch);
+    const SliceReader<Partial> slices(arguments.slices, at.batch);
     Sum sums[4] = {};
     Sum up_sums[4] = {};
 #pragma unroll 1
-    for (int offset = epilogue.up_offset;; offset = 0) {
+    for (int offset = formula.up_offset;; offset = 0) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) up_sums[i] = std::exchange(sums[i], Sum{});
-      slices.sum(sums, {at.row + (epilogue.transposed ? offset : 0), at.column + (epilogue.transposed ? 0 : offset)});
+      slices.sum(sums, {at.row, at.column + offset});
       if (offset == 0) break;
     }
     with_value_type<Sum, fixed_output>(d.type, [&]<class Value>(Value) {
@@ -99,8 +99,8 @@ __global__ void __launch_bounds__(reduce_threads, 4)
         for (int i = 0; i < 4; ++i) values[i] = convert<Value>(up ? up_sums[i] : sums[i]);
       };
       Value values[4];
-      epilogue.evaluate<true>(values, epilogue.factor<Value>(), load_sums,
-                              [&](int i) { return d.nearest(position(i)); });
+      formula.evaluate<true>(values, formula.factor.read<Value>(), load_sums,
+                             [&](int i) { return d.nearest(position(i)); });
       with_output_type<Value, fixed_output>(d.type, [&]<class T>(T) {
         Vector<T, 2> pairs[2];
 #pragma unroll

@@ -6,24 +6,11 @@
 
 namespace gemm::detail {
 
-using Chunk = Vector<std::uint32_t, 4>;
-
 // 16 bytes at any address, from the two aligned chunks around them.
 GEMM_DEVICE Chunk load_unaligned(const char* from) {
   const auto skew = static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(from) % 16);
   const auto* aligned = reinterpret_cast<const Chunk*>(from - skew);
-  const Chunk low = aligned[0];
-  const Chunk high = aligned[skew != 0 ? 1 : 0];
-  auto words = reinterpret<Vector<std::uint32_t, 8>>(Vector<Chunk, 2>{low, high});
-#pragma unroll
-  for (const int step : {2, 1}) {
-#pragma unroll
-    for (int i = 0; i < 6; ++i) words.values[i] = (skew / 4 & step) != 0 ? words.values[i + step] : words.values[i];
-  }
-  Chunk chunk;
-#pragma unroll
-  for (int i = 0; i < 4; ++i) chunk.values[i] = __funnelshift_r(words.values[i], words.values[i + 1], skew % 4 * 8);
-  return chunk;
+  return straddling(aligned[0], aligned[skew != 0 ? 1 : 0], skew);
 }
 
 // The first `count` elements of a chunk, from element `first` on, `stride` apart.

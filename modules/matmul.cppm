@@ -59,7 +59,8 @@ inline std::vector<Choice> candidates(const AnyView& a, const AnyView& b, const 
 // The scratch memory that matmul needs on the current GPU; 0 if the call would fail.
 inline std::size_t workspace_bytes(const AnyView& a, const AnyView& b, const AnyMutableView& d,
                                    const Options& options = {}) {
-  return choose(a, b, d, options).workspace_bytes;
+  std::size_t bytes = 0;
+  return detail::workspace_needed({a, b, d, options}, bytes) ? bytes : 0;
 }
 
 inline std::vector<BuiltIn> built_in_kernels() { return detail::built_in_kernels(); }

@@ -1,7 +1,7 @@
 // The product on the host: the definition that kernels are tested against.
 module;
 #include "core/api/addresses.hpp"
-#include "core/contract/epilogue.hpp"
+#include "core/api/formula_of.hpp"
 
 #include <vector>
 export module gemm:reference;
@@ -25,7 +25,7 @@ template <class Sum> constexpr std::vector<Sum> widen(const AnyView& view, Index
 
 // Sums in Sum, then hands each to the kernels' own epilogue as a Value.
 template <class Sum, class Value> constexpr void multiply_on_host(const Problem& problem, const auto& functor) {
-  const BuiltInEpilogue epilogue(problem);
+  const Formula formula = formula_of(problem);
   const Index n = problem.n();
   const Index k = problem.reads_operands() ? problem.k() : 0;
   for (int batch = 0; batch < problem.d.batches; ++batch) {
@@ -44,9 +44,9 @@ template <class Sum, class Value> constexpr void multiply_on_host(const Problem&
       for (int column = 0; column < problem.d.columns; ++column) {
         const Position at{row, column, batch};
         Value value[1] = {};
-        epilogue.evaluate<true>(
-            value, epilogue.factor<Value>(),
-            [&](Value(&out)[1], bool up) { out[0] = convert<Value>(sums[column + (up ? epilogue.up_offset : 0)]); },
+        formula.evaluate<true>(
+            value, formula.factor.read<Value>(),
+            [&](Value(&out)[1], bool up) { out[0] = convert<Value>(sums[column + (up ? formula.up_offset : 0)]); },
             [&](int) { return at; });
         visit(OutputsOf<Value>{}, problem.d.type, [&]<class T>(T) {
           problem.d.as<T>()(row, column, batch) = convert<T>(static_cast<Value>(functor(value[0], at)));

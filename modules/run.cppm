@@ -1,5 +1,6 @@
 // Running exactly the kernel that a Config states.
 module;
+#include "core/api/check.hpp"
 #include "core/api/library.hpp"
 export module gemm:run;
 

@@ -1,7 +1,8 @@
 // The arguments and the result of a call.
 module;
+#include "core/api/functor.hpp"
+#include "core/api/options.hpp"
 #include "core/api/status.hpp"
-#include "core/contract/epilogue.hpp"
 export module gemm:view;
 
 export namespace gemm {

@@ -179,9 +179,7 @@ gemm_status gemm_workspace_bytes(const gemm_view* a, const gemm_view* b, const g
     if (bytes == nullptr) return invalid("bytes is NULL");
     Problem problem;
     GEMM_TRY(read_problem(a, b, d, options, problem));
-    const Choice choice = choose(problem, nullptr);
-    if (choice.status.ok()) *bytes = choice.workspace_bytes;
-    return choice.status;
+    return workspace_needed(problem, *bytes);
   });
 }
 

@@ -49,7 +49,7 @@ struct LaunchShape {
 
 // `kernel` is the host address of a __global__ function.
 Status launch_kernel(const Context& context, const void* kernel, LaunchShape shape, const Options& options,
-                     const void* first_argument, const void* second_argument = nullptr);
+                     std::initializer_list<const void*> arguments);
 
 // How many clusters of this shape can run at once in `stream`, which belongs to the current context.
 Status count_clusters(const Context& context, const void* kernel, LaunchShape shape, cudaStream_t stream,

@@ -1,5 +1,6 @@
 // Loading a kernel on its first use, and launching it.
 #include "context.hpp"
+#include "graph_scratch.hpp"
 
 #include <array>
 #include <map>
@@ -77,10 +78,18 @@ LoadedKernel& recent_slot(const void* address) {
 } // namespace
 
 Status launch_kernel(const Context& context, const void* kernel, LaunchShape shape, const Options& options,
-                     const void* first_argument, const void* second_argument) {
+                     std::initializer_list<const void*> arguments) {
   LoadedKernel& loaded = recent_slot(kernel);
   if (loaded.address != kernel || loaded.context_id != context.id || loaded.shared_bytes < shape.shared_bytes)
     GEMM_TRY(load(context, kernel, shape.shared_bytes, loaded));
+
+  // Dependent launch gains about a microsecond behind a kernel that lets the next one start early, as ours do. In a
+  // graph it costs 0.3 us behind any other, and a capture shows which of the two this launch follows.
+  thread_local cudaGraphNode_t last_captured = nullptr;
+  Capture capture;
+  GEMM_TRY(capture_of(options.stream, capture));
+  const bool captured = capture.status == cudaStreamCaptureStatusActive;
+  const bool may_gain = !captured || (capture.last_nodes.size() == 1 && capture.last_nodes[0] == last_captured);
 
   CUlaunchAttribute attributes[2];
   unsigned count = 0;
@@ -89,7 +98,7 @@ Status launch_kernel(const Context& context, const void* kernel, LaunchShape sha
                            .pad = {},
                            .value = {.clusterDim = {static_cast<unsigned>(shape.blocks_in_cluster), 1, 1}}};
   // Blocks that start early would sit on the SMs that max_sms keeps free.
-  if (loaded.waits_for_previous && options.max_sms == 0)
+  if (loaded.waits_for_previous && may_gain && options.max_sms == 0)
     attributes[count++] = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                            .pad = {},
                            .value = {.programmaticStreamSerializationAllowed = 1}};
@@ -103,12 +112,15 @@ Status launch_kernel(const Context& context, const void* kernel, LaunchShape sha
                               .hStream = options.stream,
                               .attrs = attributes,
                               .numAttrs = count};
-  const void* arguments[] = {first_argument, second_argument};
   // The driver takes a kernel's handle in place of a function's, and runs it in the stream's context. Going through
   // the runtime would look the handle up again on every launch.
-  return status_of(context.launch_kernel(&config, reinterpret_cast<CUfunction>(loaded.handle),
-                                         const_cast<void**>(arguments), nullptr),
-                   "launching a kernel");
+  GEMM_TRY(status_of(context.launch_kernel(&config, reinterpret_cast<CUfunction>(loaded.handle),
+                                           const_cast<void**>(arguments.begin()), nullptr),
+                     "launching a kernel"));
+  if (!captured) return {};
+  GEMM_TRY(capture_of(options.stream, capture));
+  last_captured = capture.last_nodes.empty() ? nullptr : capture.last_nodes[0];
+  return {};
 }
 
 Status count_clusters(const Context& context, const void* kernel, LaunchShape shape, cudaStream_t stream,

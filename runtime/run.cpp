@@ -1,8 +1,9 @@
 // run<config>: the operands must be what the Config states.
-#include "../modules/core/api/addresses.hpp"
 #include "../modules/core/api/library.hpp"
+#include "call.hpp"
 #include "launch.hpp"
 #include "scratch.hpp"
+#include "shape_of.hpp"
 
 namespace gemm::detail {
 namespace {
@@ -33,20 +34,13 @@ Status require_config(const Plan& plan, const Problem& problem) {
   return {};
 }
 
-Strategy strategy_of(const Plan& plan, const Options& options) {
-  return requested_strategy(plan.cluster, options.split_k, options.reduction);
-}
-
-Status scratch_bytes(const Plan& plan, const Problem& problem, const Gpu& gpu, std::size_t& bytes) {
+Status tile(const Plan& plan, const Problem& problem, const Shape& shape, const Gpu& gpu, Tiling& tiling) {
   if (plan.shared.total_bytes > gpu.shared_bytes)
     return Status(Code::wrong_architecture, "the Config needs ", plan.shared.total_bytes,
                   " bytes of shared memory, but this GPU has ", gpu.shared_bytes);
   if (!problem.reads_operands()) return {};
-  const Shape shape = shape_of(problem);
-  const Tiling tiling(plan, strategy_of(plan, problem.options), shape, gpu);
-  GEMM_TRY(explain(tiling, plan, shape));
-  bytes = static_cast<std::size_t>(tiling.workspace_bytes);
-  return {};
+  const Strategy strategy = requested_strategy(plan.cluster, problem.options.split_k, problem.options.reduction);
+  return explain(make_tiling(plan, strategy, shape, gpu, tiling), tiling, plan, shape);
 }
 
 } // namespace
@@ -57,20 +51,23 @@ Status run(const Plan& plan, const KernelCode& code, const Problem& problem, con
   if (problem.d.empty()) return {};
   GEMM_TRY(require_config(plan, problem));
   const Context* context = nullptr;
-  GEMM_TRY(begin_call(problem, context));
-  std::size_t bytes = 0;
-  GEMM_TRY(scratch_bytes(plan, problem, context->gpu, bytes));
+  Gpu gpu;
+  GEMM_TRY(begin_call(problem, context, gpu));
+  if (problem.changes_nothing() && !code.has_functor) return {};
+  const Shape shape = shape_of(problem);
+  Tiling tiling;
+  GEMM_TRY(tile(plan, problem, shape, gpu, tiling));
   Scratch scratch;
-  GEMM_TRY(scratch.acquire(*context, problem, bytes));
-  return launch(*context, {plan, code, functor, strategy_of(plan, problem.options)}, problem, scratch.data());
+  GEMM_TRY(scratch.acquire(*context, problem, static_cast<std::size_t>(tiling.workspace_bytes)));
+  return launch(*context, {{plan, false, code.has_functor}, code}, functor, problem, shape, tiling, scratch.data());
 }
 
 std::size_t workspace_bytes(const Plan& plan, const Problem& problem) {
   Gpu gpu;
-  std::size_t bytes = 0;
-  const bool runs =
-      validate_for_gpu(problem) && !problem.d.empty() && current_gpu(gpu) && scratch_bytes(plan, problem, gpu, bytes);
-  return runs ? bytes : 0;
+  Tiling tiling;
+  const bool runs = validate_for_gpu(problem) && !problem.d.empty() && gpu_for(problem.options, gpu) &&
+                    tile(plan, problem, shape_of(problem), gpu, tiling);
+  return runs ? static_cast<std::size_t>(tiling.workspace_bytes) : 0;
 }
 
 } // namespace gemm::detail

@@ -2,6 +2,7 @@
 // The names are the very ones that `import gemm;` exports.
 #pragma once
 
+#include "../../modules/core/api/options.hpp"
 #include "../../modules/core/api/valid.hpp"
 #include "../../modules/core/contract/kernel.hpp"
 

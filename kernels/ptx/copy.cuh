@@ -1,6 +1,7 @@
 // Moving data: TMA, cp.async, and 8 x 8 matrices between shared memory and registers.
 #pragma once
 
+#include "../../modules/core/contract/launch.hpp"
 #include "sync.cuh"
 
 namespace gemm::detail::ptx {
@@ -15,16 +16,14 @@ struct Box {
 GEMM_DEVICE void prefetch(const void* global) { asm volatile("prefetch.global.L1 [%0];" ::"l"(global)); }
 GEMM_DEVICE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 
-GEMM_DEVICE void tma_prefetch(const TensorMap& map, Box box) {
-  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map), "r"(box.along_line),
-               "r"(box.line), "r"(box.batch));
-}
+// The L2 policies that `createpolicy` would make.
+inline constexpr std::uint64_t evict_normal = 0x1000000000000000;
+inline constexpr std::uint64_t evict_first = 0x12F0000000000000;
 
-// A multicast goes to `receivers`, a mask of cluster ranks, each of which gets the data and the signal.
-template <bool multicast>
+// `receivers` is a mask of cluster ranks, each of which gets the data and the signal, or 0 for this block alone.
 GEMM_DEVICE void tma_load(std::uint32_t shared, const TensorMap& map, Box box, Mbarrier full, std::uint16_t receivers,
                           std::uint64_t cache_policy) {
-  if constexpr (!multicast)
+  if (receivers == 0)
     asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
                  " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(shared),
                  "l"(&map), "r"(box.along_line), "r"(box.line), "r"(box.batch), "r"(full.address), "l"(cache_policy)
@@ -79,22 +78,21 @@ template <bool transpose> GEMM_DEVICE void load_matrices(std::uint32_t (&to)[4],
                  : "memory");
 }
 
-template <bool transpose> GEMM_DEVICE void store_matrices(std::uint32_t row, const std::uint32_t* from) {
-  if constexpr (transpose)
-    asm volatile("stmatrix.sync.aligned.x4.m8n8.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(from[0]),
-                 "r"(from[1]), "r"(from[2]), "r"(from[3])
-                 : "memory");
-  else
-    asm volatile("stmatrix.sync.aligned.x4.m8n8.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(from[0]),
-                 "r"(from[1]), "r"(from[2]), "r"(from[3])
-                 : "memory");
+// The next two choose by a predicate, which costs a cycle where a branch would cost thirty, and keeps code in one copy.
+GEMM_DEVICE void store_matrices(bool transpose, std::uint32_t row, const std::uint32_t (&from)[4]) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0;"
+               "@p stmatrix.sync.aligned.x4.m8n8.trans.shared.b16 [%0], {%1, %2, %3, %4};"
+               "@!p stmatrix.sync.aligned.x4.m8n8.shared.b16 [%0], {%1, %2, %3, %4}; }" ::"r"(row),
+               "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3]), "r"(int{transpose})
+               : "memory");
 }
 
-// Rounds two floats into the halves of a register.
-template <class T> GEMM_DEVICE std::uint32_t pack(float low, float high) {
+// Rounds two floats into the halves of a register, as bf16 or as f16.
+GEMM_DEVICE std::uint32_t pack(bool to_bf16, float low, float high) {
   std::uint32_t pair = 0;
-  if constexpr (std::same_as<T, f16>) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  else asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  asm("{ .reg .pred p; setp.ne.b32 p, %3, 0; cvt.rn.f16x2.f32 %0, %1, %2; @p cvt.rn.bf16x2.f32 %0, %1, %2; }"
+      : "=&r"(pair)
+      : "f"(high), "f"(low), "r"(int{to_bf16}));
   return pair;
 }
 

@@ -1,7 +1,10 @@
 // What the matrix instructions share: names that are put together at compile time, and accumulator registers.
 #pragma once
 
-#include "../common.cuh"
+#include "../../modules/core/contract/mainloop/variants.hpp"
+#include "../support/device.cuh"
+
+#include <utility>
 
 // nvcc pastes a constant string into an asm statement through the constraint "C". Clang, which reads this code
 // only to lint it, has no such constraint.
@@ -17,8 +20,16 @@ struct Spelling {
   char characters[96] = {};
   int length = 0;
 
-  template <class... Parts> constexpr explicit Spelling(Parts... parts) {
-    for (const char character : text(parts...)) characters[length++] = character;
+  template <class... Parts> constexpr explicit Spelling(Parts... parts) { (append(parts), ...); }
+
+private:
+  constexpr void append(const char* text) {
+    while (*text != 0) characters[length++] = *text++;
+  }
+  constexpr void append(Type type) { append(format(type).name); }
+  constexpr void append(int number) {
+    if (number >= 10) append(number / 10);
+    characters[length++] = static_cast<char>('0' + number % 10);
   }
 };
 
@@ -30,10 +41,10 @@ template <class Source, std::size_t... index> struct Spelled<Source, std::index_
 };
 
 // Turns the registers that an instruction summed into, which hold f16 in pairs, into values.
-template <Type accumulator, class Sum, class Word, int value_count, int register_count>
-GEMM_DEVICE void unpack(Sum (&values)[value_count], const Word (&registers)[register_count]) {
+template <Type accumulator, class Sum, class Word, int count>
+GEMM_DEVICE void unpack(Sum* values, const Word (&registers)[count]) {
 #pragma unroll
-  for (int i = 0; i < value_count; ++i) {
+  for (int i = 0; i < count * (accumulator == Type::f16 ? 2 : 1); ++i) {
     if constexpr (accumulator == Type::f16) values[i] = reinterpret<Vector<f16, 2>>(registers[i / 2]).values[i % 2];
     else values[i] = reinterpret<Sum>(registers[i]);
   }

@@ -1,4 +1,4 @@
-// mma.sync as one shape for every type and architecture: 16 x 8 sums, and 32 bytes of K.
+// mma.sync as one shape for every type and architecture: 16 x 8 accumulators, and 32 bytes of K.
 #pragma once
 
 #include "instruction.cuh"

@@ -2,7 +2,7 @@
 // prefetches, and would add over a second to every kernel unit.
 #pragma once
 
-#include "../common.cuh"
+#include "../support/device.cuh"
 
 namespace gemm::detail::ptx {
 
@@ -24,40 +24,19 @@ GEMM_DEVICE void wait_for_previous_kernel() {
 #endif
 }
 
-// As above, once `value`, which is not negative, is known. Otherwise ptxas would leave its arithmetic until after the
-// wait.
-GEMM_DEVICE void wait_for_previous_kernel(int value) {
-  if (value >= 0) wait_for_previous_kernel();
-}
-
 GEMM_DEVICE void let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
+// Warps may come to it from different places in the code.
 GEMM_DEVICE void sync_threads(int barrier, int threads) {
-  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
-}
-
-// The same, for warps that come from different places in the code.
-GEMM_DEVICE void meet(int barrier, int threads) {
   asm volatile("barrier.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
-// Over the cluster's threads that have not exited. The first form publishes earlier stores to this block's shared
-// memory; the default release would wait for global memory too.
-GEMM_DEVICE void sync_cluster() {
-  asm volatile(
-      "fence.release.sync_restrict::shared::cta.cluster; barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::
-          : "memory");
-}
-GEMM_DEVICE void arrive_in_cluster() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
-GEMM_DEVICE void wait_in_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
-GEMM_DEVICE void sync_cluster_relaxed() {
-  arrive_in_cluster();
-  wait_in_cluster();
-}
+// Over the cluster's threads that have not exited. It publishes no stores, which would mean waiting for global memory.
+GEMM_DEVICE void sync_cluster() { asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory"); }
 
 GEMM_DEVICE int cluster_rank() {
   int rank = 0;
@@ -65,9 +44,10 @@ GEMM_DEVICE int cluster_rank() {
   return rank;
 }
 
-template <class T> GEMM_DEVICE T* in_block(T* shared, int rank) {
-  T* remote = nullptr;
-  asm("mapa.u64 %0, %1, %2;" : "=l"(remote) : "l"(shared), "r"(rank));
+// The same shared address in another block of the cluster.
+GEMM_DEVICE std::uint32_t in_block(std::uint32_t address, int rank) {
+  std::uint32_t remote = 0;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(remote) : "r"(address), "r"(rank));
   return remote;
 }
 
@@ -100,11 +80,10 @@ struct Mbarrier {
   GEMM_DEVICE void arrive() const {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
   }
-  GEMM_DEVICE void arrive_in_block(int rank) const {
-    asm volatile("{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
-                 "mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(address),
-                 "r"(rank)
-                 : "memory");
+  // Another block's barrier can be arrived at, or signalled by a push, but not waited for.
+  [[nodiscard]] GEMM_DEVICE Mbarrier in_block(int rank) const { return {ptx::in_block(address, rank)}; }
+  GEMM_DEVICE void arrive_in_cluster() const {
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address) : "memory");
   }
   GEMM_DEVICE void arrive_expecting(int bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
@@ -113,6 +92,26 @@ struct Mbarrier {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
   }
 };
+
+// Stores four values in another block's shared memory, and counts their bytes on its barrier. Accumulators keep their
+// type, for the reason that wgmma.cuh gives.
+template <class T> GEMM_DEVICE void push(std::uint32_t to, const Vector<T, 4>& quad, Mbarrier received) {
+  const auto& v = quad.values;
+  if constexpr (std::same_as<T, float>)
+    asm volatile(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(to),
+        "r"(received.address), "f"(v[0]), "f"(v[1]), "f"(v[2]), "f"(v[3])
+        : "memory");
+  else if constexpr (sizeof(T) == 4)
+    asm volatile(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(to),
+        "r"(received.address), "r"(v[0]), "r"(v[1]), "r"(v[2]), "r"(v[3])
+        : "memory");
+  else
+    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64 [%0], %2, [%1];" ::"r"(to),
+                 "r"(received.address), "l"(reinterpret<std::uint64_t>(quad))
+                 : "memory");
+}
 
 GEMM_DEVICE std::uint64_t load_acquire(const std::uint64_t* flag) {
   std::uint64_t value = 0;

@@ -20,8 +20,9 @@ template <Type accumulator, Variant variant> struct WgmmaFlags {
 };
 
 // A is a descriptor, or four registers. An asm statement must spell out each register, so there are overloads for every
-// count of sums from 4 to 128.
-// GEMM_WGMMA_FROM takes operand numbers four at a time: those it has passed are the sums, and the next are the rest.
+// count of accumulators from 4 to 128.
+// GEMM_WGMMA_FROM takes operand numbers four at a time: those it has passed are the accumulators, and the next the
+// rest.
 // clang-format off
 #define GEMM_EMPTY()
 #define GEMM_UNWRAP(...) __VA_ARGS__
@@ -54,7 +55,7 @@ template <Type accumulator, Variant variant> struct WgmmaFlags {
   70, 71, 72, 73, 74, 75, 76, 77, 78, 79, 80, 81, 82, 83, 84, 85, 86, 87, 88, 89, 90, 91, \
   92, 93, 94, 95, 96, 97, 98, 99, 100, 101, 102, 103, 104, 105, 106, 107, 108, 109, 110, 111, 112, 113, \
   114, 115, 116, 117, 118, 119, 120, 121, 122, 123, 124, 125, 126, 127, 128, 129, 130, 131, 132, 133, 134, 135))
-// Sums must keep their type: after a cast, ptxas copies all of them out of wgmma's registers before it adds to one.
+// Accumulators must keep their type: after a cast, ptxas copies all out of wgmma's registers before it adds to one.
 GEMM_WGMMA(float, "+f")
 GEMM_WGMMA(std::int32_t, "+r")
 // clang-format on

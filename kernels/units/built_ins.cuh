@@ -1,7 +1,7 @@
 // A unit's share of the built-in kernels.
 #pragma once
 
-#include "../../runtime/chooser/built_ins.hpp"
+#include "../../runtime/chooser/built_in_list.hpp"
 #include "../instantiate.cuh"
 
 namespace gemm::detail {

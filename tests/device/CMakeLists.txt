@@ -53,7 +53,7 @@ add_tables(gemm_test_kernels configs/typical.hpp
            typical_sm90:3:90 typical_sm80:1:80 typical_sm75:3:75
            typical_sm90:3:90:MaskedSum typical_sm80:1:80:MaskedSum typical_sm75:3:75:MaskedSum)
 add_tables(gemm_test_kernels configs/policies.hpp
-           hopper_layouts:8:90 hopper_odd_tiles:3:90 pingpong_clusters:2:90
+           hopper_layouts:8:90 hopper_odd_tiles:4:90 pingpong_clusters:2:90
            mma_sm80:4:80 mma_sm75:4:75 wmma_sm80:2:80 wmma_sm75:5:75)
 add_tables(gemm_test_kernels configs/formats.hpp
            formats_tma:7:90 formats_cp_async:1:90 formats_sm80:7:80 formats_sm75:3:75 formats_simt:7:75)

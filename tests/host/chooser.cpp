@@ -185,7 +185,8 @@ TEST_CASE("a gated product stays within the scratch limit too") {
   }
 }
 
-TEST_CASE("every candidate can run and the choice is the one with the least estimate") {
+// How good the choice is, the test bench.FitCosts scores against recorded timings.
+TEST_CASE("every candidate can run and the choice comes first") {
   Random random(14);
   for (int draw = 0; draw < 500; ++draw) {
     const Problem problem = any_problem(random);
@@ -194,11 +195,36 @@ TEST_CASE("every candidate can run and the choice is the one with the least esti
     const std::vector<Choice> all = problem.all_choices();
     REQUIRE(!all.empty());
     REQUIRE((all[0].kernel == choice.kernel && all[0].why == choice.why));
-    for (const Choice& candidate : all) {
-      require_can_run(candidate, problem);
-      REQUIRE(candidate.estimated_us >= choice.estimated_us);
-    }
+    for (const Choice& candidate : all) require_can_run(candidate, problem);
   }
+}
+
+TEST_CASE("a workspace that is too small for the fastest plan gets one that fits") {
+  Random random(22);
+  int smaller = 0;
+  for (int draw = 0; draw < 2000; ++draw) {
+    Problem problem = any_problem(random);
+    const Choice fastest = problem.choice();
+    if (fastest.workspace_bytes == 0 || problem.options.activation != Activation::none) continue;
+    INFO(problem.describe());
+    problem.options.workspace = {&problem, fastest.workspace_bytes / 2};
+    const Choice fitting = problem.choice();
+    require_can_run(fitting, problem);
+    if (!fastest.repacks_a && !fastest.repacks_b) REQUIRE(fitting.workspace_bytes <= problem.options.workspace.bytes);
+    smaller += fitting.workspace_bytes <= problem.options.workspace.bytes ? 1 : 0;
+  }
+  CHECK(smaller > 500);
+
+  Problem forced = layer(64, 64, 1 << 16, {.split_k = 16, .reduction = Reduction::parallel});
+  const std::size_t needed = forced.choice().workspace_bytes;
+  forced.options.workspace = {&forced, 16};
+  CHECK(forced.choice().workspace_bytes == needed);
+}
+
+TEST_CASE("a deep f64 product with a tiny D needs no copy of its operands") {
+  const Choice choice = choose({Type::f64, nullptr, 2, 8'000'000}, {Type::f64, nullptr, 8'000'000, 1},
+                               {Type::f64, nullptr, 2, 1}, {}, typical_gpu);
+  CHECK((!choice.repacks_b && choice.workspace_bytes <= scratch_limit_bytes));
 }
 
 TEST_CASE("a split and a reduction that are asked for are used") {

@@ -43,7 +43,7 @@ Config plausible_config(Random& random) {
   sometimes(2, config.tile.k, (128 << random.between(0, 4)) / bits(format.input));
   sometimes(6, config.cluster, Cluster{random.between(1, 4), random.between(1, 2)});
   sometimes(4, config.stages, random.between(2, 9));
-  sometimes(6, config.schedule, random.among({Schedule::cooperative, Schedule::pingpong}));
+  sometimes(6, config.schedule, random.among({Schedule::cooperative, Schedule::pingpong, Schedule::cooperative_n}));
   sometimes(5, config.warp_tile, Tile{16 * random.between(1, 4), 16 * random.between(1, 4), random.among({0, 8, 16})});
   sometimes(20, config.instruction, random.among({Tile{16, 16, 16}, Tile{32, 8, 16}, Tile{8, 32, 16}}));
   sometimes(20, config.fast_accumulation, true);

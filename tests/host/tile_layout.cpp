@@ -117,12 +117,13 @@ TEST_CASE("TMA loads only the lines or atoms of a tile that hold something") {
   CHECK(loaded_extent(layout_of_a(128, 64, false), 65) == 128);
 }
 
-TEST_CASE("a piece of results fills its staging buffer") {
-  for (const PieceLayout shape : {PieceLayout{64, 2}, {32, 1}, {32, 2}, {32, 4}, {16, 8}})
+TEST_CASE("a subtile of results fills its staging buffer") {
+  for (const SubtileLayout shape : {SubtileLayout{64, 2}, {32, 1}, {32, 2}, {32, 4}, {16, 8}})
     for (const bool row_major : {true, false}) {
-      const PieceLayout piece{shape.columns, shape.element_bytes, row_major};
-      INFO(piece.columns, " columns of ", piece.element_bytes, " bytes, row-major ", row_major);
-      CHECK(fills_buffer(16, piece.columns, piece.element_bytes, [&](int i, int j) { return piece.offset(i, j); }));
+      const SubtileLayout subtile{shape.columns, shape.element_bytes, row_major};
+      INFO(subtile.columns, " columns of ", subtile.element_bytes, " bytes, row-major ", row_major);
+      CHECK(
+          fills_buffer(16, subtile.columns, subtile.element_bytes, [&](int i, int j) { return subtile.offset(i, j); }));
     }
 }
 

@@ -1,6 +1,6 @@
 // The index arithmetic that deals tiles and slices of K to blocks.
-#include "../../modules/core/contract/work.hpp"
 #include "../../modules/core/api/names.hpp"
+#include "../../modules/core/contract/scheduler/split_k.hpp"
 #include "random.hpp"
 
 #include <doctest/doctest.h>
@@ -18,23 +18,24 @@ using namespace gemm::detail;
 
 namespace {
 
-struct Launch {
+struct Case {
   int tiles;
   int k_tiles;
   int slices;
-  Reduction reduction;
+  Split split;
   int resident;
 
-  [[nodiscard]] WorkList list() const { return {tiles, k_tiles, slices, reduction, resident}; }
+  [[nodiscard]] Deal deal() const { return {tiles, k_tiles, slices, split, resident}; }
   [[nodiscard]] std::string describe() const {
-    return text(reduction, ": ", tiles, " tiles, ", k_tiles, " k-tiles, ", slices, " slices, ", resident, " resident");
+    return text("split ", static_cast<int>(split), ": ", tiles, " tiles, ", k_tiles, " k-tiles, ", slices, " slices, ",
+                resident, " resident");
   }
 };
 
-Launch any_launch(Random& random, Reduction reduction) {
-  const bool sliced = reduction != Reduction::automatic && reduction != Reduction::stream_k;
+Case any_case(Random& random, Split split) {
+  const bool sliced = split != Split::none && split != Split::stream_k;
   const int k_tiles = random.size(6);
-  return {random.size(9), k_tiles, sliced ? min(random.size(3), k_tiles) : 1, reduction, random.size(8)};
+  return {random.size(9), k_tiles, sliced ? min(random.size(3), k_tiles) : 1, split, random.size(8)};
 }
 
 std::vector<Work> work_of(const WorkList& list, int worker) {
@@ -47,16 +48,17 @@ std::vector<Work> work_of(const WorkList& list, int worker) {
 // waits for a later one, as well as if a sum is lost, repeated or added out of K's order.
 class Simulation {
 public:
-  explicit Simulation(const Launch& launch)
-      : launch_(launch), list_(launch.list()), slots_(list_.slots()), summed_k_(launch.tiles), results_(launch.tiles) {}
+  explicit Simulation(const Case& launch)
+      : launch_(launch), list_(launch.deal()), slots_(launch.deal().slots()), summed_k_(launch.tiles),
+        results_(launch.tiles) {}
 
   void run() {
-    for (int worker = 0; worker < list_.workers; ++worker) {
+    for (int worker = 0; worker < launch_.deal().workers; ++worker) {
       const std::vector<Work> works = work_of(list_, worker);
       REQUIRE(!works.empty());
       for (const Work& work : works) perform(worker, work);
     }
-    const bool hands_on = launch_.reduction == Reduction::serial || launch_.reduction == Reduction::stream_k;
+    const bool hands_on = launch_.split == Split::serial || launch_.split == Split::stream_k;
     REQUIRE(std::ranges::count(summed_k_, launch_.k_tiles) == launch_.tiles);
     REQUIRE(std::ranges::count(results_, hands_on ? 1 : launch_.slices) == launch_.tiles);
     // A reader clears its flag; one left set would be mistaken for a sum when a graph replays.
@@ -71,7 +73,7 @@ private:
     bool taken = false;
   };
 
-  Launch launch_;
+  Case launch_;
   WorkList list_;
   std::vector<std::optional<Handover>> slots_;
   std::vector<int> summed_k_;
@@ -82,7 +84,7 @@ private:
     REQUIRE((work.tile < launch_.tiles && work.slice < launch_.slices));
     REQUIRE((0 <= work.k_begin && work.k_begin <= work.k_end && work.k_end <= launch_.k_tiles));
     for (int k = work.k_begin; k < work.k_end; ++k) REQUIRE(covered_.emplace(work.tile, k).second);
-    summed_k_[work.tile] += work.k_tiles();
+    summed_k_[work.tile] += work.k_end - work.k_begin;
     if (work.load_slot >= 0) take(slots_.at(work.load_slot), worker, work);
     if (work.save_slot < 0) ++results_[work.tile];
     else REQUIRE(!std::exchange(slots_.at(work.save_slot), Handover{worker, work.tile, work.k_end}));
@@ -149,42 +151,44 @@ TEST_CASE("the tiles in flight share few rows and columns") {
 
 TEST_CASE("every k-tile of every tile is summed once and a worker waits only for an earlier one") {
   Random random(11);
-  for (int reduction = 0; is_known(static_cast<Reduction>(reduction)); ++reduction)
+  for (const Split split : {Split::none, Split::parallel, Split::serial, Split::cluster, Split::stream_k})
     for (int draw = 0; draw < 400; ++draw) {
-      const Launch launch = any_launch(random, static_cast<Reduction>(reduction));
+      const Case launch = any_case(random, split);
       INFO(launch.describe());
       Simulation(launch).run();
     }
 }
 
 TEST_CASE("neighbours share a slice of K, unless they must sum a tile together") {
-  CHECK(WorkList(16, 64, 8, Reduction::parallel, 132).at(1, 0).slice == 0);
-  CHECK(WorkList(16, 64, 8, Reduction::serial, 132).at(1, 0).slice == 0);
-  CHECK(WorkList(99, 64, 8, Reduction::serial, 132).at(1, 0).slice == 1); // in several rounds
-  CHECK(WorkList(16, 64, 8, Reduction::cluster, 132).at(1, 0).slice == 1);
+  CHECK(WorkList(Deal(16, 64, 8, Split::parallel, 132)).at(1, 0).slice == 0);
+  CHECK(WorkList(Deal(16, 64, 8, Split::serial, 132)).at(1, 0).slice == 0);
+  CHECK(WorkList(Deal(99, 64, 8, Split::serial, 132)).at(1, 0).slice == 1); // in several waves
+  CHECK(WorkList(Deal(16, 64, 8, Split::cluster, 132)).at(1, 0).slice == 1);
 }
 
 TEST_CASE("persistent workers fit on the GPU and get equal shares") {
   Random random(12);
-  for (const Reduction reduction : {Reduction::automatic, Reduction::parallel, Reduction::serial, Reduction::stream_k})
+  for (const Split split : {Split::none, Split::parallel, Split::serial, Split::stream_k})
     for (int draw = 0; draw < 400; ++draw) {
-      const Launch launch = any_launch(random, reduction);
+      const Case launch = any_case(random, split);
       INFO(launch.describe());
-      const WorkList list = launch.list();
-      REQUIRE(list.workers <= max(launch.resident, reduction == Reduction::serial ? launch.slices : 1));
-      std::vector<int> shares(list.workers); // in k-tiles for stream-K, and in items for the others
-      for (int worker = 0; worker < list.workers; ++worker)
+      const Deal deal = launch.deal();
+      const WorkList list(deal);
+      REQUIRE(deal.workers <= max(launch.resident, split == Split::serial ? launch.slices : 1));
+      std::vector<int> shares(deal.workers); // in k-tiles for stream-K, and in items for the others
+      for (int worker = 0; worker < deal.workers; ++worker)
         for (const Work& work : work_of(list, worker))
-          shares[worker] += reduction == Reduction::stream_k ? work.k_tiles() : 1;
+          shares[worker] += split == Split::stream_k ? work.k_end - work.k_begin : 1;
       REQUIRE(std::ranges::max(shares) - std::ranges::min(shares) <= 1);
     }
 }
 
 TEST_CASE("the largest work list stays within 32 bits") {
   constexpr int tiles = max_work_items;
-  constexpr WorkList list(tiles, 1, 1, Reduction::automatic, 132);
-  constexpr int last_step = (tiles - 1) / list.workers;
-  CHECK(list.at((tiles - 1) % list.workers, last_step).tile == tiles - 1);
-  CHECK(!list.at(list.workers - 1, last_step + 1));
+  constexpr Deal deal(tiles, 1, 1, Split::none, 132);
+  constexpr WorkList list(deal);
+  constexpr int last_step = (tiles - 1) / deal.workers;
+  CHECK(list.at((tiles - 1) % deal.workers, last_step).tile == tiles - 1);
+  CHECK(!list.at(deal.workers - 1, last_step + 1));
   CHECK(TileOrder(1 << 15, 1 << 15, 8).locate(tiles - 1).m == (1 << 15) - 1);
 }

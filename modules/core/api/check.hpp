@@ -88,12 +88,12 @@ constexpr void check_operand(Checker& check, const Config& c, const Operand& ope
 constexpr bool can_multicast(int lines, int blocks) { return lines % (8 * blocks) == 0; }
 
 constexpr void check_hopper(Checker& check, const Config& asked, const Plan& p) {
-  // An MN-major B is swizzled in rows of 32 bytes or more, f16 sums come four registers at a time, and integer
-  // wgmma skips odd multiples of 8.
-  const bool coarse_n =
-      !is_k_major_b(p.b.order) || p.accumulator == Type::f16 || (p.accumulator == Type::s32 && p.tile.n > 24);
+  // f16 accumulators come four registers at a time, and integer wgmma skips odd multiples of 8.
+  const bool coarse_n = p.accumulator == Type::f16 || (p.accumulator == Type::s32 && p.warp_tile.n > 24);
+  const int warpgroup_step = (coarse_n ? 16 : 8) * (p.schedule == Schedule::cooperative_n ? 2 : 1);
   check.multiple(Rule::tile_multiple, "tile.m", p.tile.m, 64);
-  check.multiple(Rule::tile_multiple, "tile.n", p.tile.n, coarse_n ? 16 : 8);
+  check.multiple(Rule::tile_multiple, "tile.n", p.tile.n,
+                 is_k_major_b(p.b.order) ? warpgroup_step : mn_major_columns_step(p));
   check.multiple(Rule::tile_multiple, "tile.k", p.tile.k, p.instruction.k);
   if (p.schedule == Schedule::cooperative) check.multiple(Rule::cooperative_tile, "tile.m", p.tile.m, 128);
   check.equal_or_default(Rule::warp_tile_on_wgmma, "warp_tile.m", asked.warp_tile.m, p.warp_tile.m);
@@ -112,7 +112,7 @@ constexpr void check_hopper(Checker& check, const Config& asked, const Plan& p) 
 }
 
 // An upper estimate of what the mainloop keeps in registers, so that an accepted kernel does not spill.
-constexpr int lockstep_registers(const Plan& p) {
+constexpr int multistage_registers(const Plan& p) {
   const int edges = p.warp_tile.m + p.warp_tile.n;
   const int elements = ceil_div((p.tile.m + p.tile.n) * p.tile.k, p.threads);
   constexpr int bookkeeping = 48;
@@ -125,7 +125,7 @@ constexpr int lockstep_registers(const Plan& p) {
          (p.loader == Loader::registers ? edges / 4 : 0); // operands are double-buffered only beside cp.async
 }
 
-constexpr void check_lockstep(Checker& check, const Config& asked, const Plan& p) {
+constexpr void check_multistage(Checker& check, const Config& asked, const Plan& p) {
   const Tile granule = warp_granule(p);
   const auto dimension = [&](const char* tile_field, const char* warp_field, int Tile::* side) {
     check.multiple(Rule::tile_multiple, tile_field, p.tile.*side, granule.*side);
@@ -144,7 +144,7 @@ constexpr void check_lockstep(Checker& check, const Config& asked, const Plan& p
   }
   check.at_most(Rule::thread_count, "", p.threads, max_threads);
   check.at_most(Rule::accumulator_registers, "", p.accumulator_registers, min(128, p.registers - 80));
-  check.at_most(Rule::register_budget, "", lockstep_registers(p), p.registers);
+  check.at_most(Rule::register_budget, "", multistage_registers(p), p.registers);
   check.require(p.loader != Loader::registers || p.stages == 2, Rule::double_buffered, "stages", p.stages, 2);
   check.require(asked.schedule == Schedule::automatic, Rule::schedule_needs_wgmma);
 }
@@ -160,7 +160,7 @@ constexpr Check check_rules(const Config& config, RuleGroup group) {
   check_operand(check, plan, plan.a, "a.alignment", "a.order", Order::row_major);
   check_operand(check, plan, plan.b, "b.alignment", "b.order", Order::column_major);
   if (plan.math == Math::wgmma) check_hopper(check, config, plan);
-  else check_lockstep(check, config, plan);
+  else check_multistage(check, config, plan);
   check.equal_or_default(Rule::instruction_shape, "instruction.m", config.instruction.m, plan.instruction.m);
   check.equal_or_default(Rule::instruction_shape, "instruction.n", config.instruction.n, plan.instruction.n);
   check.equal_or_default(Rule::instruction_shape, "instruction.k", config.instruction.k, plan.instruction.k);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../contract/kernel.hpp"
+#include "../contract/plan.hpp"
 #include "choice.hpp"
 
 #include <vector>
@@ -13,10 +14,11 @@
 #pragma GCC visibility push(default)
 namespace gemm::detail {
 
-// `forced` replaces the chooser's pick, and `gpu` the current GPU; either may be null.
+// `forced` replaces the chooser's pick, and `given` the current GPU; either may be null.
 GEMM_VERSIONED Status matmul(const Problem& problem, const Choice* forced);
-GEMM_VERSIONED Choice choose(const Problem& problem, const Gpu* gpu);
-GEMM_VERSIONED std::vector<Choice> candidates(const Problem& problem, const Gpu* gpu);
+GEMM_VERSIONED Status workspace_needed(const Problem& problem, std::size_t& bytes);
+GEMM_VERSIONED Choice choose(const Problem& problem, const Gpu* given);
+GEMM_VERSIONED std::vector<Choice> candidates(const Problem& problem, const Gpu* given);
 GEMM_VERSIONED std::vector<BuiltIn> built_in_kernels();
 
 GEMM_VERSIONED Status run(const Plan& plan, const KernelCode& code, const Problem& problem, const void* functor);

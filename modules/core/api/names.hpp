@@ -14,7 +14,7 @@ constexpr std::string_view name(Math math) {
   return detail::name_in({"automatic", "wgmma", "mma", "wmma", "simt"}, math);
 }
 constexpr std::string_view name(Schedule schedule) {
-  return detail::name_in({"automatic", "cooperative", "pingpong"}, schedule);
+  return detail::name_in({"automatic", "cooperative", "pingpong", "cooperative_n"}, schedule);
 }
 constexpr std::string_view name(Loader loader) { return detail::name_in({"tma", "cp_async", "registers"}, loader); }
 constexpr std::string_view name(Store store) { return detail::name_in({"tma", "registers"}, store); }

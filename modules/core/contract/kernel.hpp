@@ -1,16 +1,17 @@
 // The seam between host code, which Clang compiles, and kernel units, which nvcc does.
 #pragma once
 
-#include "../api/check.hpp"
-#include "epilogue.hpp"
+#include "../api/config.hpp"
+#include "../api/functor.hpp"
 
 namespace gemm::detail {
 
-// Host addresses of __global__ functions. Both take (Params, Functor).
+inline constexpr int max_kernels = 8; // of one Config
+
+// Host addresses of __global__ functions.
 struct KernelCode {
-  const void* multiply = nullptr;
-  const void* reduce = nullptr; // sums parallel slices, or none at all, and applies the epilogue
-  bool flexible = false;        // see Variants
+  const void* multiply[max_kernels] = {}; // in the order of Kernels; each takes its three parts and the functor
+  const void* reduce = nullptr;           // sums parallel slices, or none at all, and applies the epilogue
   bool has_functor = false;
 };
 

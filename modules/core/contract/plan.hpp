@@ -7,11 +7,11 @@
 
 namespace gemm {
 
-enum class Loader { tma, cp_async, registers };
-enum class Store { tma, registers };
+enum class Loader { tma = 0, cp_async = 1, registers = 2 };
+enum class Store { tma = 0, registers = 1 };
 
 // Offsets and sizes in bytes. On Hopper the parts follow each other. The other policies have no barriers, and
-// their staging reuses the ring.
+// their staging reuses the stages.
 struct SharedMemoryMap {
   int a_bytes = 0; // in each stage; B follows
   int stage_bytes = 0;
@@ -20,6 +20,15 @@ struct SharedMemoryMap {
   int barrier_offset = 0;
   int total_bytes = 0;
   constexpr bool operator==(const SharedMemoryMap&) const = default;
+};
+
+// One of the things that each stage holds.
+struct StageEntry {
+  int element_bits = 0;
+  Loader loader = Loader::registers;
+  int offset = 0;
+  int bytes = 0;
+  constexpr bool operator==(const StageEntry&) const = default;
 };
 
 struct Plan : Config {
@@ -33,6 +42,7 @@ struct Plan : Config {
   int a_swizzle_bytes = 0;
   int b_swizzle_bytes = 0;
   SharedMemoryMap shared{};
+  StageEntry stage[2] = {}; // A, then B
   constexpr bool operator==(const Plan&) const = default;
 };
 
@@ -40,9 +50,10 @@ namespace detail {
 
 inline constexpr int max_stages = 32;
 inline constexpr int staging_buffer_bytes = 2048; // each warp has one or two
+inline constexpr int widest_swizzle_bytes = 128;
 inline constexpr int hopper_consumer_warps = 8;
 inline constexpr int hopper_barrier_bytes = 1024;
-inline constexpr int promotion_k = 128; // fp8 sums move into f32 registers after this much of K
+inline constexpr int promotion_k = 128; // fp8 accumulators move into f32 registers after this much of K
 
 constexpr bool is_k_major_a(Order order) { return order == Order::row_major; }
 constexpr bool is_k_major_b(Order order) { return order == Order::column_major; }
@@ -55,9 +66,27 @@ constexpr bool promotes(const Config& plan) {
   return plan.math == Math::wgmma && is_fp8(plan.a.type) && !plan.fast_accumulation;
 }
 
+// Whether a kernel can load gate and up columns into the two halves of its tile, and multiply them itself.
+constexpr bool can_gate(const Plan& plan) {
+  return plan.loader == Loader::tma && plan.warp_tile.n == plan.tile.n && plan.tile.n % 64 == 0 &&
+         plan.registers - plan.accumulator_registers >= 64;
+}
+
+// Of a Hopper kernel.
+constexpr int warps_on_tile(const Plan& plan) { return plan.schedule == Schedule::pingpong ? 4 : 8; }
+
+// How far one of two cooperating warpgroups runs ahead at the end of a tile: see Turns. Two stages are left for the
+// loads in flight. A promoting warpgroup cannot keep the tensor cores busy alone.
+constexpr int leading_k_tiles(const Plan& plan) {
+  return plan.schedule == Schedule::pingpong || promotes(plan) ? 0 : min(plan.stages - 2, 2);
+}
+
+// An MN-major B is swizzled in rows of 32 bytes or more, and a warpgroup's columns start on a whole row.
+constexpr int mn_major_columns_step(const Plan& plan) { return plan.schedule == Schedule::cooperative_n ? 128 : 16; }
+
 // The widest swizzle whose rows tile a line of an operand's tile.
 constexpr int swizzle_bytes(Type type, bool k_major, int extent, int k) {
-  return power_of_two_factor(static_cast<std::uint64_t>((k_major ? k : extent) * bits(type) / 8), 128);
+  return power_of_two_factor(static_cast<std::uint64_t>((k_major ? k : extent) * bits(type) / 8), widest_swizzle_bytes);
 }
 
 // What a warp tile must be a multiple of.
@@ -96,9 +125,12 @@ constexpr Config resolve_policy(Config config) {
   return config;
 }
 
-constexpr void plan_ring(Plan& plan, int a_bytes, int b_bytes) {
-  plan.shared.a_bytes = round_up(a_bytes, 1024); // a swizzle pattern repeats every 1024 bytes
-  plan.shared.stage_bytes = plan.shared.a_bytes + round_up(b_bytes, 1024);
+constexpr void plan_stage(Plan& plan, int a_bytes, int b_bytes) {
+  constexpr int period = 1024; // of a swizzle pattern
+  plan.shared.a_bytes = round_up(a_bytes, period);
+  plan.stage[0] = {bits(plan.a.type), plan.loader, 0, plan.shared.a_bytes};
+  plan.stage[1] = {bits(plan.b.type), plan.loader, plan.shared.a_bytes, round_up(b_bytes, period)};
+  plan.shared.stage_bytes = plan.stage[1].offset + plan.stage[1].bytes;
 }
 
 // TMA is slow with narrow boxes, so it loads a wide MN-major tile in whole swizzle rows.
@@ -106,15 +138,15 @@ constexpr int loaded_columns(const Plan& plan, bool k_major) {
   return plan.loader == Loader::tma && !k_major && plan.tile.n > 64 ? round_up(plan.tile.n, 64) : plan.tile.n;
 }
 
-constexpr void plan_swizzled_ring(Plan& plan) {
+constexpr void plan_swizzled_stage(Plan& plan) {
   const int columns = loaded_columns(plan, is_k_major_b(plan.b.order));
-  plan_ring(plan, plan.tile.m * k_bytes(plan, plan.tile.k), columns * k_bytes(plan, plan.tile.k));
+  plan_stage(plan, plan.tile.m * k_bytes(plan, plan.tile.k), columns * k_bytes(plan, plan.tile.k));
   if (plan.math == Math::wmma) return; // its loads know no swizzle
   plan.a_swizzle_bytes = swizzle_bytes(plan.a.type, is_k_major_a(plan.a.order), plan.tile.m, plan.tile.k);
   plan.b_swizzle_bytes = swizzle_bytes(plan.b.type, is_k_major_b(plan.b.order), columns, plan.tile.k);
 }
 
-// One producer warpgroup fills a ring of stages for two consumer warpgroups.
+// One producer warpgroup fills a pipeline of stages for two consumer warpgroups.
 constexpr void plan_hopper(Plan& plan) {
   const bool tma = min(alignment_bytes(plan.a), alignment_bytes(plan.b)) >= 16;
   plan.loader = tma ? Loader::tma : Loader::cp_async;
@@ -124,19 +156,19 @@ constexpr void plan_hopper(Plan& plan) {
   fill_in(plan.tile, {128, narrow ? 128 : 256, 1024 / bits(plan.a.type)});
   if (plan.schedule == Schedule::automatic)
     plan.schedule = plan.tile.m % 128 == 0 ? Schedule::cooperative : Schedule::pingpong;
-  const int warps = plan.schedule == Schedule::cooperative ? 8 : 4;
-  plan.warp_tile = {ceil_div(plan.tile.m, warps), plan.tile.n, plan.tile.k};
-  plan.instruction = {64, plan.tile.n, 256 / bits(plan.a.type)};
+  const int across = plan.schedule == Schedule::cooperative_n ? 2 : 1;
+  plan.warp_tile = {ceil_div(plan.tile.m, warps_on_tile(plan) / across), ceil_div(plan.tile.n, across), plan.tile.k};
+  plan.instruction = {64, plan.warp_tile.n, 256 / bits(plan.a.type)};
   plan.threads = 384;
-  plan.accumulator_registers = (plan.warp_tile.m + (promotes(plan) ? 16 : 0)) * plan.tile.n / 32;
+  plan.accumulator_registers = (plan.warp_tile.m + (promotes(plan) ? 16 : 0)) * plan.warp_tile.n / 32;
 
-  plan_swizzled_ring(plan);
+  plan_swizzled_stage(plan);
   SharedMemoryMap& shared = plan.shared;
   constexpr int buffers_bytes = hopper_consumer_warps * staging_buffer_bytes;
   int room = limits(plan.arch).shared_bytes - hopper_barrier_bytes - buffers_bytes;
   fill_in(plan.stages, max(2, min(room / shared.stage_bytes, 16)));
   shared.staging_offset = plan.stages * shared.stage_bytes;
-  // A small block leaves half of the SM to the next kernel's, which then starts fetching early.
+  // A small block leaves half of the SM to the next kernel's, which then sets itself up early.
   const int half_room = room - (limits(plan.arch).shared_bytes + 1024) / 2;
   if (tma && shared.staging_offset <= half_room && plan.accumulator_registers <= 32) {
     plan.blocks_per_sm = 2;
@@ -170,7 +202,7 @@ constexpr Tile default_warp_tile(const Plan& plan) {
 }
 
 // Every warp of the block both loads and multiplies.
-constexpr void plan_lockstep(Plan& plan) {
+constexpr void plan_multistage(Plan& plan) {
   const bool simt = plan.math == Math::simt;
   const int accumulator_words = words(plan.accumulator);
   const int element_bits = bits(plan.a.type);
@@ -191,15 +223,15 @@ constexpr void plan_lockstep(Plan& plan) {
 
   // SIMT keeps its tiles in the accumulator's type, with 4 elements of padding for each k.
   const int line_bytes = plan.tile.k * bytes(plan.accumulator);
-  if (simt) plan_ring(plan, (plan.tile.m + 4) * line_bytes, (plan.tile.n + 4) * line_bytes);
-  else plan_swizzled_ring(plan);
+  if (simt) plan_stage(plan, (plan.tile.m + 4) * line_bytes, (plan.tile.n + 4) * line_bytes);
+  else plan_swizzled_stage(plan);
   SharedMemoryMap& shared = plan.shared;
   const int fitting = max(2, min(limits(plan.arch).shared_bytes / shared.stage_bytes, 4));
   fill_in(plan.stages, plan.loader == Loader::registers ? 2 : fitting);
   shared.staging_bytes = plan.threads / 32 * 2 * staging_buffer_bytes;
   // Warps that split K meet behind the staging buffers.
-  const int sums_bytes = grid.k > 1 ? plan.tile.m * plan.tile.n * 4 * accumulator_words : 0;
-  shared.total_bytes = max(plan.stages * shared.stage_bytes, shared.staging_bytes + sums_bytes);
+  const int partial_bytes = grid.k > 1 ? plan.tile.m * plan.tile.n * 4 * accumulator_words : 0;
+  shared.total_bytes = max(plan.stages * shared.stage_bytes, shared.staging_bytes + partial_bytes);
   const int by_shared_memory = (limits(plan.arch).shared_bytes + 1024) / (shared.total_bytes + 1024);
   plan.blocks_per_sm = max(1, min(by_shared_memory, registers_per_sm / 256 / plan.threads));
 }
@@ -208,7 +240,7 @@ constexpr void plan_lockstep(Plan& plan) {
 constexpr Plan make_plan(const Config& config) {
   Plan plan{resolve_policy(config)};
   if (plan.math == Math::wgmma) plan_hopper(plan);
-  else plan_lockstep(plan);
+  else plan_multistage(plan);
   fill_in(plan.cluster.m, 1);
   fill_in(plan.cluster.n, 1);
   return plan;

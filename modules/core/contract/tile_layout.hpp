@@ -1,4 +1,4 @@
-// Where things lie in shared memory: operand tiles, and pieces of results.
+// Where things lie in shared memory: operand tiles, and subtiles of results.
 #pragma once
 
 #include "plan.hpp"
@@ -46,7 +46,7 @@ enum class Side { a, b };
 constexpr TileLayout tile_layout(const Plan& plan, Side side, bool k_major) {
   // A flexible kernel's stages may have no room for more than the tile.
   const int columns = loaded_columns(plan, k_major);
-  const bool fits = plan.shared.a_bytes + columns * k_bytes(plan, plan.tile.k) <= plan.shared.stage_bytes;
+  const bool fits = columns * k_bytes(plan, plan.tile.k) <= plan.stage[1].bytes;
   const int extent = side == Side::a ? plan.tile.m : fits ? columns : plan.tile.n;
   const int element_bits = bits(plan.a.type);
   // WMMA loads a fragment from plain rows, so its atoms are one fragment wide.
@@ -65,8 +65,8 @@ constexpr int loaded_extent(const TileLayout& layout, Index extent) {
   return static_cast<int>(layout.k_major ? extent : round_up(extent, layout.row_elements()));
 }
 
-// A piece is the 16 rows of results that a warp stages at a time, in D's type and order: one TMA box.
-struct PieceLayout {
+// A subtile is the 16 rows of results that a warp stages at a time, in D's type and order: one TMA box.
+struct SubtileLayout {
   int columns = 0;
   int element_bytes = 0;
   bool row_major = true;
@@ -77,25 +77,10 @@ struct PieceLayout {
   }
 };
 
-// Pieces fill a staging buffer. Those of results that were finished in place do so in any type, unless they would be
-// wider than the tile.
-constexpr int queued_piece_columns(const Plan& plan, int element_bytes) {
-  return min(staging_buffer_bytes / (16 * element_bytes),
-             static_cast<int>(std::bit_floor(static_cast<unsigned>(max(plan.tile.n, 16)))));
-}
-constexpr int piece_columns(const Plan& plan) { return 32 / words(plan.accumulator); }
-
-// Whether such results wait in registers for the next mainloop. Pingpong has no need to: its other warpgroup keeps
-// the tensor cores busy.
-constexpr bool results_can_wait(const Plan& plan) {
-  return plan.schedule == Schedule::cooperative && plan.blocks_per_sm == 1 && plan.accumulator != Type::f16 &&
-         !promotes(plan) && plan.accumulator_registers + plan.tile.m * plan.tile.n / 512 + 48 <= plan.registers;
-}
-
-// The columns of a piece that the epilogue evaluates at a time, in the registers that the accumulators leave.
-constexpr int step_columns(const Plan& plan) {
-  const int spare_registers = plan.registers - plan.accumulator_registers - (plan.accumulator == Type::s32 ? 24 : 0);
-  return min(piece_columns(plan), spare_registers >= 96 ? 32 : spare_registers >= 56 ? 16 : 8);
+// A subtile fills a staging buffer, unless it would be wider than the warp's accumulators.
+constexpr int subtile_columns(const Plan& plan, int element_bytes) {
+  return min(element_bytes == 2 ? 64 : 32,
+             static_cast<int>(std::bit_floor(static_cast<unsigned>(max(plan.warp_tile.n, 16)))));
 }
 
 // Partial sums are stored as threads hold them: in blocks of 16 x 8, four values for each lane.

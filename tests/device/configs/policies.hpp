@@ -16,6 +16,7 @@ inline constexpr Config hopper_odd_tiles[] = {
     make(Arch::sm90, "TNT", bf16_to_bf16, {.tile = {128, 104, 64}}),
     make(Arch::sm90, "NTN", bf16_to_bf16, {.tile = {128, 208, 64}, .cluster = {2, 1}}),
     make(Arch::sm90, "TNN", bf16_to_bf16, {.tile = {64, 8, 128}}),
+    make(Arch::sm90, "TTT", bf16_to_bf16, {.tile = {64, 128, 64}, .schedule = Schedule::cooperative_n}),
 };
 static_assert(planned_as(hopper_odd_tiles, Math::wgmma, Loader::tma));
 

@@ -49,11 +49,12 @@ void draw_hopper_shape(Dice& dice, Config& config) {
   const int k_step = 256 / bits(config.a.type);
   config.tile = {draw_side(dice, 64, 256), draw_side(dice, 8, 256), draw_side(dice, k_step, 8 * k_step)};
   if (dice.percent(60)) config.cluster = {dice.one_of({1, 1, 2, 2, 3, 4, 8}), dice.one_of({1, 1, 2, 2, 3, 4, 8})};
-  config.schedule = dice.one_of({Schedule::automatic, Schedule::cooperative, Schedule::pingpong});
+  config.schedule =
+      dice.one_of({Schedule::automatic, Schedule::cooperative, Schedule::pingpong, Schedule::cooperative_n});
   config.fast_accumulation = is_fp8(config.a.type) && dice.percent(40);
 }
 
-void draw_lockstep_shape(Dice& dice, Config& config) {
+void draw_multistage_shape(Dice& dice, Config& config) {
   const int k_step = config.math == Math::simt ? 1 : std::max(256 / bits(config.a.type), 8);
   const Tile warp{draw_side(dice, 16, 128), draw_side(dice, 16, 128),
                   draw_side(dice, k_step, k_step == 1 ? 32 : 4 * k_step)};
@@ -74,7 +75,7 @@ Config draw_config(Dice& dice, Kind kind) {
                 .math = kind.math,
                 .stages = dice.percent(40) ? 0 : 2 + static_cast<int>(dice.below(dice.percent(85) ? 5 : 31))};
   if (kind.math == Math::wgmma) draw_hopper_shape(dice, config);
-  else draw_lockstep_shape(dice, config);
+  else draw_multistage_shape(dice, config);
   return config;
 }
 

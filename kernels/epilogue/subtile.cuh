@@ -1,0 +1,62 @@
+// How a lane's values get from its accumulators into a staged subtile.
+#pragma once
+
+#include "../ptx/copy.cuh"
+#include "../support/policy.cuh"
+
+namespace gemm::detail {
+
+// The `count` values of step `step` of the accumulators. A block's last step repeats its last value to fill up.
+template <class Value, int count, class S> GEMM_DEVICE void pick(Value (&to)[count], const S& from, int step) {
+  constexpr int steps_in_block = ceil_div(S::in_block, count);
+  dispatch<S::blocks * steps_in_block>(step, [&](auto index) {
+#pragma unroll
+    for (int i = 0; i < count; ++i)
+      to[i] = from.at(index / steps_in_block, min(index % steps_in_block * count + i, S::in_block - 1));
+  });
+}
+
+// Converts values to any type, and writes them from column `first_column` of a subtile of `columns` on.
+template <class T, class Value, int count>
+GEMM_DEVICE void stage_values(char* buffer, int columns, bool row_major, int first_column,
+                              const Value (&values)[count]) {
+  const LaneLayout lane;
+  const auto stage = [&](auto by_rows) {
+    const SubtileLayout layout{columns, sizeof(T), by_rows};
+    const int first = layout.offset(lane.row(0), first_column + lane.column(0));
+    constexpr int together = by_rows && sizeof(T) <= 8 ? 2 : 1;
+#pragma unroll
+    for (int i = 0; i < count; i += together) {
+      Vector<T, together> converted;
+      converted.values[0] = convert<T>(values[i]);
+      converted.values[together - 1] = convert<T>(values[i + together - 1]);
+      // The swizzle is linear in the bits of an offset.
+      *reinterpret_cast<Vector<T, together>*>(
+          buffer + (first ^ layout.offset(LaneLayout::row_offset(i), LaneLayout::column_offset(i)))) = converted;
+    }
+  };
+  if (row_major) stage(std::true_type{});
+  else stage(std::false_type{});
+}
+
+// The same for 16-bit types on Hopper, where one stmatrix moves 16 x 16. Matrix j of its four lies 8 * (j % 2) rows
+// down, and 8 * (j / 2) columns along.
+template <int columns, int count>
+GEMM_DEVICE void stage_pairs(char* buffer, bool is_bf16, bool row_major, int first_column,
+                             const float (&values)[count]) {
+  constexpr SubtileLayout by_rows{columns, 2, true};
+  constexpr SubtileLayout by_columns{columns, 2, false};
+  const int lane = LaneLayout().lane();
+  const int first = row_major ? by_rows.offset(lane % 16, first_column + lane / 16 * 8)
+                              : by_columns.offset(lane / 8 % 2 * 8, first_column + lane / 16 * 8 + lane % 8);
+#pragma unroll
+  for (int i = 0; i < count; i += 8) {
+    std::uint32_t pairs[4];
+#pragma unroll
+    for (int j = 0; j < 4; ++j) pairs[j] = ptx::pack(is_bf16, values[i + 2 * j], values[i + 2 * j + 1]);
+    const int along = row_major ? by_rows.offset(0, 2 * i) : by_columns.offset(0, 2 * i);
+    ptx::store_matrices(!row_major, ptx::shared_address(buffer) + (first ^ along), pairs);
+  }
+}
+
+} // namespace gemm::detail

@@ -1,0 +1,64 @@
+// The Hopper kernel. Blocks are persistent. In each, one warpgroup loads and two multiply: either half a tile
+// each (cooperative), or every other tile (pingpong).
+#pragma once
+
+#include "epilogue/general.cuh"
+#include "epilogue/plain.cuh"
+#include "epilogue/vectors.cuh"
+#include "mainloop/copy_producer.cuh"
+#include "mainloop/tma_producer.cuh"
+#include "mainloop/wgmma.cuh"
+#include "scheduler/split_k.cuh"
+
+namespace gemm::detail {
+
+template <class P, class Scheduler, class Mainloop, class Epilogue>
+GEMM_DEVICE void consume(const Scheduler& scheduler, const Mainloop& mainloop, const Epilogue& arguments,
+                         const typename P::Functor& functor, int warp_index) {
+  // Nothing can be loaded until the barriers exist, so they come first.
+  const BlockPlace block = place_of_block(scheduler);
+  if (ptx::elect()) {
+    Pipeline<P>(mainloop).initialise(warp_index, producers(mainloop), block.blocks);
+    if (warp_index >= hopper_consumer_warps - 2) Turns<P>::initialise(warp_index % 2);
+    ptx::fence_barrier_init();
+  }
+  Barriers<P>::wait_until_initialised(block.blocks);
+  ptx::grow_registers<P::plan.registers>();
+
+  // The rest of the set-up happens while the first stage is on its way.
+  const int group = warp_index / 4;
+  const WarpPlace place{group * Consumer<P>::group_rows + warp_index % 4 * 16, group * Consumer<P>::group_columns,
+                        warp_index % warps_on_tile(P::plan)};
+  Consumer<P> consumer(mainloop, block, group);
+  set_up_reduction<P>(scheduler, warp_index);
+  ptx::wait_for_previous_kernel();
+  DeviceEpilogue<P, Epilogue> epilogue(arguments, functor, warp_index);
+
+#pragma unroll 1
+  for (int step = 0; const auto job = scheduler.job(place_of_block(scheduler), step); ++step) {
+    if (P::plan.schedule == Schedule::pingpong && step % 2 != group) {
+      consumer.pipeline.skip(job.k_tiles());
+      continue;
+    }
+    epilogue.prepare(place.in(job.origin));
+    Accumulators<P> accumulators;
+    multiply(consumer, mainloop.variant, job.k_tiles(), accumulators);
+    if (reduce<P>(scheduler, job, place, accumulators)) epilogue.finish(place.in(job.origin), accumulators);
+  }
+  epilogue.wait_for_stores();
+}
+
+template <class P, class Scheduler, class Mainloop, class Epilogue>
+__global__ void __launch_bounds__(P::plan.threads, P::plan.blocks_per_sm)
+    hopper_kernel(const __grid_constant__ Scheduler scheduler, const __grid_constant__ Mainloop mainloop,
+                  const __grid_constant__ Epilogue epilogue, const __grid_constant__ typename P::Functor functor) {
+  const int warp_index = warp();
+  if (warp_index < 4) {
+    ptx::shrink_registers<P::plan.producer_registers>();
+    produce<P>(mainloop, scheduler, warp_index);
+  } else {
+    consume<P>(scheduler, mainloop, epilogue, functor, warp_index - 4);
+  }
+}
+
+} // namespace gemm::detail

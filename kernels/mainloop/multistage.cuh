@@ -1,0 +1,71 @@
+// The loop over K of the mma, wmma and simt policies, which differ only in their multiplier.
+#pragma once
+
+#include "simt.cuh"
+#include "wmma.cuh"
+
+namespace gemm::detail {
+
+template <class P, Variant variant> GEMM_DEVICE auto make_multiplier(const ThreadLoads& arguments, Tile first) {
+  if constexpr (P::plan.math == Math::simt) return SimtMultiplier<P>(arguments, first);
+  else if constexpr (P::plan.math == Math::wmma) return WmmaMultiplier<P, variant>(arguments, first);
+  else if constexpr (bits(variant.a) >= 64) return WideMultiplier<P, variant>(arguments, first);
+  else return MmaMultiplier<P, variant>(arguments, first);
+}
+
+template <class P, Side side, bool k_major>
+using CopyOf = std::conditional_t<P::plan.math == Math::simt, ElementCopy<P, side, k_major, P::plan.threads>,
+                                  TileCopy<P, side, k_major, P::plan.threads>>;
+
+// Loads run stages - 1 k-tiles ahead of the multiplies, and operands reach the registers one step ahead.
+template <class P, Variant variant>
+GEMM_DEVICE void multistage_mainloop(const ThreadLoads& arguments, const Job& job, Tile first,
+                                     Accumulators<P>& accumulators) {
+  constexpr int stages = P::plan.stages;
+  constexpr bool asynchronous = P::plan.loader == Loader::cp_async;
+  const auto stage = [](int index) { return shared_memory() + index * P::plan.shared.stage_bytes; };
+  CopyOf<P, Side::a, variant.a_k_major> a(arguments, job);
+  CopyOf<P, Side::b, variant.b_k_major> b(arguments, job);
+  const auto start_loading = [&](bool exists, int index) {
+    if (exists) {
+      a.start(stage(index));
+      b.start(stage(index) + P::plan.stage[1].offset);
+    }
+    if constexpr (asynchronous) ptx::commit_cp_async();
+  };
+  const auto finish_loading = [&](bool exists, int index) {
+    if constexpr (asynchronous) {
+      ptx::wait_for_cp_async<stages - 2>();
+    } else if (exists) {
+      a.finish(stage(index));
+      b.finish(stage(index) + P::plan.stage[1].offset);
+    }
+    __syncthreads(); // also frees the stage before: every warp has its last operands in registers
+  };
+
+  auto multiplier = make_multiplier<P, variant>(arguments, first);
+  using Multiplier = decltype(multiplier);
+  typename Multiplier::Operands next;
+#pragma unroll 1
+  for (int index = 0; index < stages - 1; ++index) start_loading(index < job.k_tiles(), index);
+  finish_loading(true, 0);
+  multiplier.load(next, stage(0), 0);
+#pragma unroll 1
+  for (int left = job.k_tiles(), index = 0; left > 0; --left) {
+    start_loading(left >= stages, index == 0 ? stages - 1 : index - 1);
+#pragma unroll
+    for (int step = 1; step <= Multiplier::steps; ++step) {
+      const typename Multiplier::Operands current = next;
+      if (step == Multiplier::steps) {
+        index = index == stages - 1 ? 0 : index + 1;
+        finish_loading(left > 1, index);
+      }
+      multiplier.load(next, stage(index), step % Multiplier::steps);
+      multiplier.multiply(current);
+    }
+  }
+  __syncthreads(); // the stages become scratch memory
+  multiplier.finish(accumulators, shared_memory() + threadIdx.x / 32 * 2 * staging_buffer_bytes);
+}
+
+} // namespace gemm::detail

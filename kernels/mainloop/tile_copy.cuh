@@ -1,0 +1,145 @@
+// Threads copy an operand's tile into shared memory, in chunks as wide as its alignment. The edges become zeros.
+#pragma once
+
+#include "../ptx/copy.cuh"
+#include "../support/policy.cuh"
+
+namespace gemm::detail {
+
+// One thread's place in an operand's tile in global memory, which moves along K.
+template <class P, Side side, bool k_major> class TileCursor {
+  static constexpr int element_bits = bits(P::plan.a.type);
+  static constexpr int tile_k = P::plan.tile.k;
+  static constexpr int tile_outer = side == Side::a ? P::plan.tile.m : P::plan.tile.n;
+
+public:
+  const Input& input;
+  const char* data;
+
+  // The thread starts at `byte` of the tile's line `line`.
+  GEMM_DEVICE TileCursor(const ThreadLoads& arguments, const Job& job, int line, int byte)
+      : input(arguments.input(side)), k_left_(opaque(arguments.k - job.k_begin * tile_k)) {
+    const Position tile = job.origin;
+    const int k = job.k_begin * tile_k;
+    const int outer = side == Side::a ? tile.row : tile.column;
+    outer_left_ = input.extent - outer;
+    data = input.data + tile.batch * input.batch_stride_bytes + ((k_major ? outer : k) + line) * input.pitch_bytes +
+           Index{k_major ? k : outer} * element_bits / 8 + byte;
+  }
+
+  // From the tile's start to the operand's end.
+  [[nodiscard]] GEMM_DEVICE int lines_left() const { return k_major ? outer_left_ : k_left_; }
+  [[nodiscard]] GEMM_DEVICE int elements_left() const { return k_major ? k_left_ : outer_left_; }
+  [[nodiscard]] GEMM_DEVICE bool whole() const { return outer_left_ >= tile_outer && k_left_ >= tile_k; }
+
+  GEMM_DEVICE void advance() {
+    data += k_major ? tile_k * element_bits / 8 : tile_k * input.pitch_bytes;
+    k_left_ -= tile_k;
+  }
+
+private:
+  int k_left_;
+  int outer_left_;
+};
+
+// With cp.async, start() does it all. Without, chunks wait in registers until finish().
+template <class P, Side side, bool k_major, int threads> class TileCopy {
+  static constexpr TileLayout shape = tile_layout(P::plan, side, k_major);
+  static constexpr bool asynchronous = P::plan.loader == Loader::cp_async;
+  static constexpr int chunk_bytes = alignment_bytes(side == Side::a ? P::plan.a : P::plan.b);
+  static constexpr int row_bytes = shape.row_bytes;
+  static constexpr int chunks_in_row = row_bytes / chunk_bytes;
+  static constexpr int lines_in_pass = threads / chunks_in_row;
+  static constexpr int passes = ceil_div(shape.lines, lines_in_pass);
+  static constexpr int atoms = shape.atoms();
+  // A thread's lines are all aligned alike, and so are those of a warp.
+  static constexpr bool widens =
+      P::plan.math == Math::wgmma && chunk_bytes < 16 && lines_in_pass * chunk_bytes % 16 == 0;
+  using Unit = Vector<std::uint32_t, chunk_bytes / 4>;
+
+public:
+  GEMM_DEVICE TileCopy(const ThreadLoads& arguments, const Job& job)
+      : source_(arguments, job, first_line(), first_byte()) {}
+
+  // Each call takes the next tile along K.
+  GEMM_DEVICE void start(char* shared) {
+    whole_ = source_.whole();
+    if (whole_) {
+      // Narrow chunks pass through L1, whose bandwidth wgmma needs. A line that happens to be aligned takes wide ones.
+      if (!widens || (reinterpret_cast<std::uintptr_t>(source_.data) - first_byte()) % 16 != 0)
+        copy_whole<chunk_bytes>(shared);
+      else if (first_byte() % 16 == 0) copy_whole<widens ? 16 : chunk_bytes>(shared);
+    } else {
+      copy_edge(shared);
+    }
+    source_.advance();
+  }
+
+  GEMM_DEVICE void finish(char* shared) const {
+    if (asynchronous || !whole_) return;
+    for_each_chunk(shared, [&](char* to, int pass, int atom) { *reinterpret_cast<Unit*>(to) = held_[pass][atom]; });
+  }
+
+private:
+  Unit held_[passes][atoms] = {};
+  bool whole_ = false;
+  unsigned thread_ = thread_from_here_on() % threads;
+  TileCursor<P, side, k_major> source_;
+
+  [[nodiscard]] GEMM_DEVICE int first_line() const {
+    return static_cast<int>(widens ? thread_ % 32 / chunks_in_row * (threads / 32) + thread_ / 32
+                                   : thread_ / chunks_in_row);
+  }
+  [[nodiscard]] GEMM_DEVICE int first_byte() const { return static_cast<int>(thread_ % chunks_in_row * chunk_bytes); }
+
+  template <class Body> GEMM_DEVICE void for_each_chunk(char* shared, Body&& body) const {
+    constexpr TileLayout layout = shape;
+#pragma unroll
+    for (int pass = 0; pass < passes; ++pass) {
+      const int line = pass * lines_in_pass;
+      if (line + lines_in_pass > layout.lines && first_line() + line >= layout.lines) break;
+      // The swizzle repeats every 8 lines, so most of the offset is an immediate.
+      char* to = shared + layout.offset(first_line() + line % 8, first_byte()) + line / 8 * 8 * layout.row_bytes;
+#pragma unroll
+      for (int atom = 0; atom < atoms; ++atom) body(to + atom * layout.atom_bytes(), pass, atom);
+    }
+  }
+
+  template <int bytes> GEMM_DEVICE void copy_whole(char* shared) {
+    const char* from = opaque(source_.data);
+    for_each_chunk(shared, [&](char* to, int pass, int atom) {
+      if (pass > 0 && atom == 0) from = opaque(from + lines_in_pass * source_.input.pitch_bytes);
+      if constexpr (asynchronous) ptx::cp_async<bytes>(to, from + atom * row_bytes);
+      else held_[pass][atom] = load_global<Unit>(from + atom * row_bytes);
+    });
+  }
+
+  // Reads no byte outside the operand, and drops the bits that follow it in its last byte.
+  GEMM_DEVICE void copy_edge(char* shared) const {
+    constexpr TileLayout layout = shape;
+    const int line_bits = max(min(source_.elements_left(), 2048), 0) * layout.element_bits;
+    const char* mine = source_.data - first_byte();
+#pragma unroll 1
+    for (int line = first_line(); line < layout.lines;
+         line += lines_in_pass, mine += lines_in_pass * source_.input.pitch_bytes) {
+#pragma unroll 1
+      for (int byte = first_byte(); byte < layout.line_bytes; byte += layout.row_bytes) {
+        const int present_bits = line < source_.lines_left() ? max(min(line_bits - byte * 8, chunk_bytes * 8), 0) : 0;
+        const char* from = present_bits > 0 ? mine + byte : source_.input.data;
+        char* to = shared + layout.offset(line, byte);
+        if constexpr (asynchronous) {
+          if (layout.element_bits >= 8 || present_bits % 8 == 0) {
+            ptx::cp_async<chunk_bytes>(to, from, present_bits / 8);
+            continue;
+          }
+        }
+        *reinterpret_cast<Unit*>(to) = present_bits == chunk_bytes * 8 ? *reinterpret_cast<const Unit*>(from) : Unit{};
+#pragma unroll 1
+        for (int bit = 0; bit < present_bits % (chunk_bytes * 8); bit += 8)
+          to[bit / 8] = static_cast<char>(from[bit / 8] & ((1 << min(present_bits - bit, 8)) - 1));
+      }
+    }
+  }
+};
+
+} // namespace gemm::detail

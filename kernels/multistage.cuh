@@ -1,0 +1,55 @@
+// The kernel of the mma, wmma and simt policies. Blocks are persistent, and every warp both loads and multiplies.
+#pragma once
+
+#include "epilogue/general.cuh"
+#include "mainloop/multistage.cuh"
+#include "scheduler/split_k.cuh"
+
+namespace gemm::detail {
+
+// The warps that split K add their accumulators, in turn, to those of the first.
+template <class P> GEMM_DEVICE void sum_across_warps(Tile first, Accumulators<P>& accumulators) {
+  const PartialGrid<typename P::Sum, Accumulators<P>> grid(shared_memory() + P::plan.shared.staging_bytes,
+                                                           P::plan.tile.n / 8, first.m, first.n);
+#pragma unroll 1
+  for (int k = P::plan.warp_tile.k; k < P::plan.tile.k; k += P::plan.warp_tile.k) {
+    if (first.k == k) grid.save(accumulators);
+    __syncthreads();
+    if (first.k == 0) grid.add_to(accumulators);
+    __syncthreads();
+  }
+}
+
+// Where a warp's part of the tile starts.
+template <class P> GEMM_DEVICE Tile first_of_warp(int warp_index) {
+  constexpr Tile grid = warp_grid(P::plan);
+  constexpr Tile part = P::plan.warp_tile;
+  return {warp_index % grid.m * part.m, warp_index / grid.m % grid.n * part.n,
+          grid.k == 1 ? 0 : warp_index / (grid.m * grid.n) * part.k};
+}
+
+template <class P, class Scheduler, class Mainloop, class Epilogue>
+__global__ void __launch_bounds__(P::plan.threads, 1)
+    multistage_kernel(const __grid_constant__ Scheduler scheduler, const __grid_constant__ Mainloop mainloop,
+                      const __grid_constant__ Epilogue arguments, const __grid_constant__ typename P::Functor functor) {
+  ptx::wait_for_previous_kernel();
+  for (int step = 0; auto job = scheduler.job(place_of_block(scheduler), step); ++step) {
+    Accumulators<P> accumulators;
+    Tile first = first_of_warp<P>(warp());
+    dispatch<P::variants.count>(mainloop.variant, [&](auto variant) {
+      multistage_mainloop<P, P::variants.list[variant]>(mainloop, job, first, accumulators);
+    });
+
+    // The job and the warp's place are worked out again, so that they take no registers from the mainloop.
+    job = scheduler.job(place_of_block(scheduler), opaque(step));
+    const int warp_index = warp();
+    first = first_of_warp<P>(warp_index);
+    const WarpPlace place{first.m, first.n, warp_index};
+    sum_across_warps<P>(first, accumulators);
+    if (first.k == 0 && reduce<P>(scheduler, job, place, accumulators))
+      DeviceEpilogue<P, Epilogue>(arguments, functor, warp_index).finish(place.in(job.origin), accumulators);
+    __syncthreads(); // the next tile's stages overwrite the staging buffers
+  }
+}
+
+} // namespace gemm::detail

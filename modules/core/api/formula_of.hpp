@@ -1,0 +1,45 @@
+// From a call's Options to the Formula that kernels and the reference evaluate.
+#pragma once
+
+#include "../contract/epilogue/formula.hpp"
+#include "options.hpp"
+
+namespace gemm::detail {
+
+constexpr Formula formula_of(const Problem& problem) {
+  const Options& options = problem.options;
+  Formula formula{.factor = {options.alpha},
+                  .activation = options.activation,
+                  .up_offset = problem.gated() ? static_cast<int>(problem.d.columns) : 0,
+                  .beta = options.beta};
+  const auto add = [&](const AnyView& view, Term::Use use) {
+    if (view.empty()) return;
+    const bool by_rows = view.order == Order::row_major;
+    const auto stride = [&](Index extent, bool across_lines) {
+      return extent == 1 ? 0 : across_lines ? static_cast<int>(view.pitch) : 1;
+    };
+    formula.terms[formula.term_count++] = {view.pointer,
+                                           view.batches == 1 ? 0 : view.batch_stride,
+                                           stride(view.rows, by_rows),
+                                           stride(view.columns, !by_rows),
+                                           view.type,
+                                           use};
+  };
+  int folded = 0;
+  for (const AnyView* scale : {&options.row_scale, &options.column_scale}) {
+    // Folding a scale into alpha changes the rounding, and a row scale has one element only when M is 1.
+    if (scale->size() == 1 && !options.batch_invariant)
+      formula.factor.tensor_scales[folded++] = scale->pointer.as<float>();
+    else add(*scale, Term::Use::scale);
+  }
+  add(options.bias, Term::Use::bias);
+  formula.early_terms = formula.term_count;
+  if (!options.beta.is_known_zero()) add(options.c, Term::Use::c);
+  if (!problem.gated()) formula.early_terms = formula.term_count; // a gated product's C has only D's columns
+  add(options.residual, Term::Use::residual);
+  // With nothing between them, one pass over all terms does.
+  if (options.activation == Activation::none) formula.early_terms = formula.term_count;
+  return formula;
+}
+
+} // namespace gemm::detail

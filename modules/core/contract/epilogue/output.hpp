@@ -1,0 +1,57 @@
+// D, as every epilogue sees it.
+#pragma once
+
+#include "../launch.hpp"
+#include "../tile_layout.hpp"
+
+namespace gemm::detail {
+
+struct Output {
+  char* data;
+  Index pitch_bytes;
+  Index batch_stride_bytes;
+  int rows;
+  int columns;
+  int batches;
+  int columns_of_warp; // that its accumulators cover
+  Type type;
+  int element_bytes;
+  bool row_major;
+  bool by_tma; // it can store the subtiles that do not cross a ragged end of a line
+
+  explicit Output(const Launch& launch)
+      : data(static_cast<char*>(launch.d.data())), pitch_bytes(detail::pitch_bytes(launch.d)),
+        batch_stride_bytes(detail::batch_stride_bytes(launch.d)), rows(static_cast<int>(launch.d.rows)),
+        columns(static_cast<int>(launch.d.columns)), batches(static_cast<int>(launch.d.batches)),
+        columns_of_warp(warp_columns(launch.build.plan, launch.tiling)), type(launch.d.type),
+        element_bytes(bytes(type)), row_major(launch.shape.d_row_major),
+        by_tma(suits_tma(launch.build.plan, launch.shape, launch.tiling)) {}
+
+  // A box must start on 16 bytes. A kernel that leaves its slices to the reducing kernel stores nothing.
+  static constexpr bool suits_tma(const Plan& plan, const Shape& shape, const Tiling& tiling) {
+    return plan.store == Store::tma && shape.d_aligned && tiling.reduced_slices == 0 &&
+           (!shape.d_row_major || warp_columns(plan, tiling) * bytes(shape.d_type) % 16 == 0);
+  }
+
+  [[nodiscard]] constexpr Position nearest(Position at) const {
+    return {min(at.row, rows - 1), min(at.column, columns - 1), at.batch};
+  }
+
+  // The order and the size are arguments, because most kernels know them at compile time.
+  [[nodiscard]] constexpr char* address(Position at, bool by_rows, Index size) const {
+    return data + at.batch * batch_stride_bytes + (by_rows ? at.row : at.column) * pitch_bytes +
+           (by_rows ? at.column : at.row) * size;
+  }
+};
+
+// D for an epilogue that stages it in subtiles of `columns`.
+struct StagedOutput : Output {
+  TensorMap map;
+
+  StagedOutput(const Launch& launch, int columns) : Output(launch) {
+    const SubtileLayout subtile{columns, element_bytes, row_major};
+    if (by_tma) launch.maps.encode(map, launch.d, type, subtile.line_bytes(), row_major ? 16 : columns);
+  }
+};
+
+} // namespace gemm::detail

@@ -1,0 +1,23 @@
+// The Arguments of the kernel that adds up parallel slices of K, and applies the formula.
+#pragma once
+
+#include "epilogue/output.hpp"
+#include "scheduler/split_k.hpp"
+
+namespace gemm::detail {
+
+// The reducing kernel's tiles are D's blocks of 16 x 8, one for each warp at a time.
+struct ReduceArguments {
+  static constexpr int threads = 128;
+  Output d;
+  TileOrder order;
+  int tiles;
+  Slices slices;
+  Formula formula;
+
+  explicit ReduceArguments(const Launch& launch)
+      : d(launch), order(ceil_div(d.rows, 16), ceil_div(d.columns, 8), 1), tiles(order.per_batch.value * d.batches),
+        slices(launch), formula(launch.formula) {}
+};
+
+} // namespace gemm::detail

@@ -1,0 +1,52 @@
+// How every call that multiplies begins.
+#pragma once
+
+#include "../modules/core/api/addresses.hpp"
+#include "../modules/core/contract/tiling.hpp"
+#include "context.hpp"
+
+#include <nvtx3/nvToolsExt.h>
+
+namespace gemm::detail {
+
+// A call as a profiler's timeline shows it.
+struct NvtxRange {
+  explicit NvtxRange(const char* label) { nvtxRangePushA(label); }
+  NvtxRange(const NvtxRange&) = delete;
+  NvtxRange& operator=(const NvtxRange&) = delete;
+  ~NvtxRange() { nvtxRangePop(); }
+};
+
+// The checks on arguments for a GPU that need no pointer to be real.
+inline Status validate_for_gpu(const Problem& problem) {
+  GEMM_TRY(validate(problem));
+  const AnyMutableView& d = problem.d;
+  if (problem.a.interleave != 1 || problem.b.interleave != 1 || d.interleave != 1)
+    return unsupported(problem.a.interleave != 1   ? "A"
+                       : problem.b.interleave != 1 ? "B"
+                                                   : "D",
+                       " is interleaved, which only the host reference can multiply");
+  if (d.empty()) return {};
+  const Index blocks =
+      max(ceil_div(d.rows, 16) * ceil_div(d.columns, 8), ceil_div(d.rows, 8) * ceil_div(d.columns, 16)) * d.batches;
+  if (blocks <= max_work_items) return {};
+  return invalid("D has ", blocks, " blocks of 16 x 8 elements: the limit is ", max_work_items);
+}
+
+// The checks on the pointers of a valid problem with something to write, then the GPU that the call may use.
+inline Status begin_call(const Problem& problem, const Context*& context, Gpu& gpu) {
+  // A DeviceMatrix holds no memory when there is no GPU, and that is the cause to report.
+  if (problem.d.memory == Memory::device && problem.d.data() == nullptr) GEMM_TRY(current_context(context));
+  GEMM_TRY(validate_addresses(problem, Memory::device));
+  GEMM_TRY(current_context(context));
+  return available_gpu(*context, problem.options, gpu);
+}
+
+// The GPU to plan for when nothing is launched.
+inline Status gpu_for(const Options& options, Gpu& gpu) {
+  const Context* context = nullptr;
+  GEMM_TRY(current_context(context));
+  return available_gpu(*context, options, gpu);
+}
+
+} // namespace gemm::detail

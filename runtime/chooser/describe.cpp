@@ -1,0 +1,75 @@
+// A Decision in the caller's terms, and the words that explain it.
+#include "chooser.hpp"
+
+namespace gemm::detail {
+namespace {
+
+bool transposes(const Decision& decision) {
+  return has_a_in_registers(decision.kernel->set.build.plan,
+                            {decision.panels.a.type, decision.panels.b.type, decision.shape.a_k_major});
+}
+
+Config config_for(const Decision& decision) {
+  Config config = decision.kernel->config;
+  const Repacking& a = decision.panels.a;
+  const Repacking& b = decision.panels.b;
+  config.a = {a.type, a.k_major || transposes(decision) ? Order::row_major : Order::column_major, config.a.alignment};
+  config.b = {b.type, b.k_major ? Order::column_major : Order::row_major, config.b.alignment};
+  config.d = {decision.shape.d_type, decision.shape.d_row_major ? Order::row_major : Order::column_major,
+              decision.shape.d_aligned ? 0 : 1};
+  const Plan& plan = decision.kernel->set.build.plan;
+  if (plan.math == Math::simt) config.a.alignment = config.b.alignment = 1;
+  config.math = plan.math;
+  config.tile = plan.tile;
+  config.cluster = decision.strategy.cluster;
+  config.stages = plan.stages;
+  config.schedule = plan.schedule;
+  // A Config's stages hold an MN-major B in whole swizzle rows, for which a built-in's may have no room.
+  if (const Check verdict = check(config); verdict.rule == Rule::shared_memory) config.stages = verdict.fitting_stages;
+  return config;
+}
+
+std::string reasons(const Decision& decision, const Choice& choice, const Gpu& gpu) {
+  const Strategy& strategy = decision.strategy;
+  const Plan& plan = decision.kernel->set.build.plan;
+  const Tiling& tiling = decision.tiling;
+  const Index tiles = Index{tiling.deal.tiles} * cluster_blocks(strategy.cluster);
+  std::string why = text(decision.kernel->name, " has an estimate of ", static_cast<Index>(decision.estimated_us + 1),
+                         " us: ", tiles, " tiles on ", tiling.blocks, " blocks, for ", gpu.sms, " SMs");
+  const auto add = [&](bool applies, const auto&... clause) { why += applies ? text("; ", clause...) : ""; };
+  add(decision.swapped, "A and B are swapped, so a tile spans ", plan.tile.n, " of M and ", plan.tile.m, " of N");
+  add(strategy.tile_columns > 0, "tiles use ", strategy.tile_columns, " of their columns, so that more SMs load");
+  add(cluster_blocks(strategy.cluster) > 1, "clusters of ", strategy.cluster.m, "x", strategy.cluster.n,
+      " share their loads");
+  add(strategy.slices > 1, strategy.slices, " slices of K, with a ", choice.reduction,
+      " reduction, give more blocks work");
+  add(strategy.split == Split::stream_k, "stream-K evens out the last wave");
+  add(choice.transposes, decision.swapped ? "B" : "A",
+      " is transposed in registers, which only a built-in kernel can do");
+  add(choice.repacks_a, "A is repacked for the kernel's alignment, order or type");
+  add(choice.repacks_b, "B is repacked for the kernel's alignment, order or type");
+  add(choice.panels > 1, choice.panels, " panels keep the copies small");
+  return why;
+}
+
+} // namespace
+
+Choice describe(const Decision& decision, const Problem& problem, const Gpu& gpu) {
+  if (problem.d.empty() || !problem.reads_operands()) return {.why = "there is nothing to multiply"};
+  const Panels& panels = decision.panels;
+  Choice choice{.kernel = decision.kernel->name,
+                .config = config_for(decision),
+                .swapped = decision.swapped,
+                .split_k = decision.strategy.slices,
+                .reduction = reduction_of(decision.strategy.split),
+                .repacks_a = (decision.swapped ? panels.b : panels.a).needed,
+                .repacks_b = (decision.swapped ? panels.a : panels.b).needed,
+                .transposes = transposes(decision),
+                .panels = static_cast<int>(panels.count),
+                .workspace_bytes = static_cast<std::size_t>(decision.workspace_bytes),
+                .estimated_us = decision.estimated_us};
+  choice.why = reasons(decision, choice, gpu);
+  return choice;
+}
+
+} // namespace gemm::detail

@@ -1,0 +1,240 @@
+#include "search.hpp"
+
+#include "../shape_of.hpp"
+#include "built_in_list.hpp"
+#include "cost_model.hpp"
+
+#include <algorithm>
+#include <span>
+
+namespace gemm::detail {
+namespace {
+
+constexpr Cluster clusters[] = {{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}};
+
+// A kernel and an orientation, before a cluster and a split of K are chosen.
+struct Basis {
+  const BuiltInKernel* kernel;
+  bool swapped;
+  Split split; // of its best strategy so far
+  double us;
+};
+
+// Sorts the `count` least to the front, and returns them.
+std::span<Basis> shortlist(std::span<Basis> bases, std::size_t count) {
+  const auto best = bases.first(min(count, bases.size()));
+  std::ranges::partial_sort(bases, best.end(), {}, &Basis::us);
+  return best;
+}
+
+class Search {
+public:
+  Search(const Problem& problem, const Request& request, const Gpu& gpu)
+      : requests_{request, request_of(transposed(problem), request.kernel, request.room)}, gpu_(gpu) {
+    list_bases();
+  }
+
+  // Estimating every decision would take a call with a new shape 100 us. So a rough estimate picks a few kernels, their
+  // splits of K are estimated without clusters, and only the best of those are tried in clusters.
+  bool find_best(Decision& best) {
+    if (!request().reads_operands && count_ > 0) return best = start(bases_[0]), true;
+    const auto estimate = [&](Basis& basis, std::span<const Cluster> tried, bool any_split) {
+      Decision decision = start(basis);
+      const Split only = basis.split;
+      basis.us = INFINITY;
+      for (const Cluster cluster : tried)
+        for_each_strategy(decision, cluster, [&](const Strategy& strategy) {
+          if (!any_split && strategy.split != only && strategy.split != Split::none) return;
+          if (!complete(decision, strategy) || decision.workspace_bytes > request().room) return;
+          if (decision.estimated_us < basis.us)
+            basis = {basis.kernel, basis.swapped, strategy.split, decision.estimated_us};
+          if (best.kernel == nullptr || decision.estimated_us < best.estimated_us) best = decision;
+        });
+    };
+    best.kernel = nullptr;
+    const std::span first = shortlist({bases_, count_}, 8);
+    for (Basis& basis : first) estimate(basis, std::span(clusters).first(1), true);
+    for (Basis& basis : shortlist(first, 4)) estimate(basis, std::span(clusters).subspan(1), false);
+    return best.kernel != nullptr;
+  }
+
+  Status list_all(std::vector<Decision>& all) {
+    for (const Basis& basis : std::span(bases_, count_)) {
+      Decision decision = start(basis);
+      for (const Cluster cluster : clusters)
+        for_each_strategy(decision, cluster, [&](const Strategy& strategy) {
+          if (complete(decision, strategy)) all.push_back(decision);
+        });
+    }
+    if (all.empty()) return refusal();
+    std::ranges::stable_sort(all, {}, &Decision::estimated_us);
+    // Only when nothing else runs may a decision pass the room, and then by little more than it must.
+    const Index least = std::ranges::min_element(all, {}, &Decision::workspace_bytes)->workspace_bytes;
+    const Index limit = least <= request().room ? request().room : least + workspace_limit / 4;
+    std::erase_if(all, [&](const Decision& decision) { return decision.workspace_bytes > limit; });
+    return {};
+  }
+
+private:
+  const Request requests_[2]; // as it is, and swapped
+  const Gpu& gpu_;
+  Basis bases_[2 * max_built_ins];
+  std::size_t count_ = 0;
+  Decision refused_;
+  Obstacle obstacle_ = Obstacle::none;
+
+  [[nodiscard]] const Request& request() const { return requests_[0]; }
+
+  [[nodiscard]] Status refusal() const {
+    const Request& r = request();
+    if (obstacle_ != Obstacle::none)
+      return explain(obstacle_, refused_.tiling, refused_.kernel->set.build.plan, refused_.shape);
+    return unsupported(r.kernel == nullptr ? text("no kernel of the ", build_arch, " build multiplies ")
+                                           : r.kernel->name + " does not multiply ",
+                       r.types[0], " by ", r.types[1], " with these options");
+  }
+
+  static Repacking repacking(const BuiltInKernel& kernel, const Request& request, int side) {
+    const Plan& plan = kernel.set.build.plan;
+    const Type type = request.types[side];
+    const bool k_major = side == 0 ? request.shape.a_k_major : request.shape.b_k_major;
+    const bool widens = (type == Type::s4 || type == Type::u4) && plan.math == Math::wgmma; // Hopper has no 4-bit unit
+    const bool transposes = !k_major && !kernel.reads_mn_major[side];
+    return {widens || transposes || request.alignment_bits[side] < kernel.alignment_bits, k_major || transposes,
+            !widens            ? type
+            : type == Type::s4 ? Type::s8
+                               : Type::u8};
+  }
+
+  void list_bases() {
+    const Request& r = request();
+    const Plan* first = nullptr;
+    for (const BuiltInKernel& kernel : built_in_table()) {
+      const Plan& plan = kernel.set.build.plan;
+      if (r.kernel != nullptr && r.kernel != &kernel) continue;
+      if (plan.shared.total_bytes > gpu_.shared_bytes || (plan.fast_accumulation && !r.fast_accumulation)) continue;
+      if (kernel.set.variants.find({repacking(kernel, r, 0).type, repacking(kernel, r, 1).type, true, true,
+                                    r.popcount == Popcount::of_xor}) < 0)
+        continue;
+      if (first == nullptr) first = &plan;
+      // The same instructions over the same slices of K give the same bits, whatever the tile.
+      if (r.shape.batch_invariant && (plan.math != first->math || promotes(plan) != promotes(*first) ||
+                                      (r.split_k > 1 && plan.tile.k != first->tile.k)))
+        continue;
+      // Gate and up are columns of B. Swapping complex operands would reorder the imaginary part's sum.
+      const bool may_swap =
+          r.reads_operands && !is_gated(r.shape.activation) && !(r.shape.batch_invariant && is_complex(plan.a.type));
+      for (int swapped = 0; swapped <= (may_swap ? 1 : 0); ++swapped) {
+        const Request& turned = requests_[swapped];
+        const double us = rough_us(plan, turned.shape, gpu_, may_split(), repacking(kernel, turned, 0).needed,
+                                   repacking(kernel, turned, 1).needed);
+        bases_[count_++] = {&kernel, swapped == 1, Split::none, us};
+      }
+    }
+  }
+
+  [[nodiscard]] bool may_split() const { return request().split_k != 1 && !request().shape.batch_invariant; }
+
+  [[nodiscard]] Decision start(const Basis& basis) const {
+    const Request& r = requests_[basis.swapped ? 1 : 0];
+    Decision decision{.kernel = basis.kernel, .swapped = basis.swapped, .shape = r.shape};
+    if (!r.reads_operands) return decision;
+    Panels& panels = decision.panels;
+    panels = {repacking(*basis.kernel, r, 0), repacking(*basis.kernel, r, 1)};
+    plan_panels(basis.kernel->set.build.plan, r.shape, r.room, panels);
+    Shape& shape = decision.shape;
+    shape.m = panels.panel.rows;
+    shape.n = panels.panel.columns;
+    shape.batches = panels.panel.batches;
+    shape.a_k_major = panels.a.k_major;
+    shape.b_k_major = panels.b.k_major;
+    shape.a_splits_lines = shape.a_splits_lines && !panels.a.needed;
+    shape.b_splits_lines = shape.b_splits_lines && !panels.b.needed;
+    return decision;
+  }
+
+  // Calls `offer` with each strategy that is worth an estimate.
+  void for_each_strategy(const Decision& decision, Cluster cluster, auto offer) const {
+    const Plan& plan = decision.kernel->set.build.plan;
+    const Shape& shape = decision.shape;
+    const int blocks = cluster_blocks(cluster);
+    if (blocks > 1 && plan.loader != Loader::tma) return;
+    if (shape.m <= plan.tile.m * (cluster.m - 1) || shape.n <= plan.tile.n * (cluster.n - 1)) return;
+    if (cluster.m > 1 && !can_multicast(shape.b_k_major ? plan.tile.n : plan.tile.k, cluster.m)) return;
+
+    const Reduction asked = request().reduction;
+    const int split_k = request().split_k;
+    if (split_k > 0 || asked == Reduction::stream_k || shape.batch_invariant) {
+      offer(requested_strategy(cluster, split_k, asked));
+      if (split_k > 1 && asked == Reduction::automatic && !shape.batch_invariant)
+        offer(Strategy{cluster, split_k, Split::cluster});
+      return;
+    }
+    offer(Strategy{cluster});
+    const auto offer_if = [&](bool useful, int slices, Split split) {
+      if (useful && (asked == Reduction::automatic || split_of(asked) == split))
+        offer(Strategy{cluster, slices, split});
+    };
+    Tiling whole;
+    if (make_tiling(plan, {cluster}, shape, gpu_, whole) != Obstacle::none) return;
+    const Deal& deal = whole.deal;
+    const int room = min(whole.resident_workers / deal.tiles, deal.k_tiles / 2); // slices that would all run at once
+    for (const int slices : {2, 3, 4, 6, 8})
+      offer_if(slices <= room && slices * blocks <= max_cluster_blocks && 4 * slices > min(room, 8) &&
+                   plan.math == Math::wgmma,
+               slices, Split::cluster);
+    offer_if(room >= 2, room, Split::parallel);
+    offer_if(room >= 8, room / 2, Split::parallel);
+    offer_if(room >= 2 && room <= 3, room, Split::serial);
+    offer_if(room < 2 && deal.k_tiles >= 16 && deal.tiles % whole.resident_workers != 0, 1, Split::stream_k);
+  }
+
+  // Fills in the rest of a decision, unless the strategy cannot run.
+  bool complete(Decision& decision, const Strategy& full_width) {
+    const KernelSet& set = decision.kernel->set;
+    const Panels& panels = decision.panels;
+    decision.strategy = narrowed(set.build.plan, full_width, decision.shape, gpu_);
+    const Obstacle obstacle = make_tiling(set.build.plan, decision.strategy, decision.shape, gpu_, decision.tiling);
+    if (obstacle != Obstacle::none) {
+      if (obstacle_ == Obstacle::none) std::tie(obstacle_, refused_) = std::tie(obstacle, decision);
+      return false;
+    }
+    decision.workspace_bytes = panels.launch_offset + decision.tiling.workspace_bytes;
+    double us = Estimate(set, decision.shape, decision.tiling, gpu_).us();
+    for (const Index bytes : {panels.b_offset, panels.launch_offset - panels.b_offset})
+      if (bytes > 0) us += repack_us(static_cast<double>(bytes), gpu_);
+    decision.estimated_us = us * static_cast<double>(panels.count);
+    return true;
+  }
+};
+
+} // namespace
+
+Request request_of(const Problem& problem, const BuiltInKernel* kernel, Index room) {
+  const Options& options = problem.options;
+  return {.shape = shape_of(problem),
+          .types = {options.tf32 ? Type::tf32 : problem.a.type, options.tf32 ? Type::tf32 : problem.b.type},
+          .alignment_bits = {alignment_bits(problem.a), alignment_bits(problem.b)},
+          .reads_operands = problem.reads_operands(),
+          .fast_accumulation = options.fast_accumulation,
+          .popcount = options.popcount,
+          .split_k = options.split_k,
+          .reduction = options.reduction,
+          .kernel = kernel,
+          .room = room};
+}
+
+Status search_best(const Problem& problem, const Request& request, const Gpu& gpu, Decision& best) {
+  Search search(problem, request, gpu);
+  if (search.find_best(best)) return {};
+  std::vector<Decision> all;
+  GEMM_TRY(search.list_all(all));
+  best = all.front();
+  return {};
+}
+
+Status search_all(const Problem& problem, const Request& request, const Gpu& gpu, std::vector<Decision>& all) {
+  return Search(problem, request, gpu).list_all(all);
+}
+
+} // namespace gemm::detail
