@@ -17,7 +17,7 @@ target_link_libraries(gemm-fit-costs PRIVATE gemm_bench)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 foreach(suite Flags Output Explain ShapesFile Plot FitCosts)
   add_test(NAME bench.${suite} COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_bench.py ${suite})
-  set_property(TEST bench.${suite} PROPERTY ENVIRONMENT GEMM_BENCH=$<TARGET_FILE:gemm-bench> GEMM_ARCH=${GEMM_ARCH}
+  set_property(TEST bench.${suite} PROPERTY ENVIRONMENT GEMM_BENCH=$<TARGET_FILE:gemm-bench> GEMM_ARCH=${gemm_newest_arch}
                GEMM_FIT_COSTS=$<TARGET_FILE:gemm-fit-costs>)
   set_property(TEST bench.${suite} PROPERTY LABELS bench)
 endforeach()

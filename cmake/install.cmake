@@ -24,7 +24,7 @@ install(FILES cmake/gemm-config.cmake cmake/kernels.cmake cmake/check_epilogues.
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ)
-  set(CPACK_SYSTEM_NAME sm${GEMM_ARCH}-${CMAKE_SYSTEM_PROCESSOR})
+  string(REGEX REPLACE "^([0-9]+)" "sm\\1" CPACK_SYSTEM_NAME ${GEMM_ARCH}-${CMAKE_SYSTEM_PROCESSOR})
   set(CPACK_STRIP_FILES ON)
   include(CPack)
 endif()

@@ -21,9 +21,13 @@ function(_gemm_set_cuda_flags target)
   get_target_property(architectures gemm::c GEMM_ARCH)
   if(architectures EQUAL 90)
     set(architectures 90a-real) # wgmma exists on this one architecture, so PTX would serve nothing
+  elseif(architectures EQUAL 80)
+    set(architectures 80 89) # the second for fp8
+  elseif(architectures STREQUAL all)
+    set(architectures 75-real 80 89 90a-real) # kernels/support/target.cuh leaves out what one cannot assemble
   endif()
   # One runtime for the program and the library, which launches the program's kernels.
-  set_target_properties(${target} PROPERTIES CUDA_ARCHITECTURES ${architectures} CUDA_RUNTIME_LIBRARY Shared)
+  set_target_properties(${target} PROPERTIES CUDA_ARCHITECTURES "${architectures}" CUDA_RUNTIME_LIBRARY Shared)
   target_compile_features(${target} PRIVATE cuda_std_20)
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xptxas=--warn-on-spills;--compress-mode=size>")

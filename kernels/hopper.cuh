@@ -9,6 +9,7 @@
 #include "mainloop/tma_producer.cuh"
 #include "mainloop/wgmma.cuh"
 #include "scheduler/split_k.cuh"
+#include "support/target.cuh"
 
 namespace gemm::detail {
 
@@ -52,6 +53,7 @@ template <class P, class Scheduler, class Mainloop, class Epilogue>
 __global__ void __launch_bounds__(P::plan.threads, P::plan.blocks_per_sm)
     hopper_kernel(const __grid_constant__ Scheduler scheduler, const __grid_constant__ Mainloop mainloop,
                   const __grid_constant__ Epilogue epilogue, const __grid_constant__ typename P::Functor functor) {
+  if (is_left_out<P>) return __trap();
   const int warp_index = warp();
   if (warp_index < 4) {
     ptx::shrink_registers<P::plan.producer_registers>();

@@ -4,6 +4,7 @@
 #include "epilogue/general.cuh"
 #include "mainloop/multistage.cuh"
 #include "scheduler/split_k.cuh"
+#include "support/target.cuh"
 
 namespace gemm::detail {
 
@@ -32,12 +33,14 @@ template <class P, class Scheduler, class Mainloop, class Epilogue>
 __global__ void __launch_bounds__(P::plan.threads, 1)
     multistage_kernel(const __grid_constant__ Scheduler scheduler, const __grid_constant__ Mainloop mainloop,
                       const __grid_constant__ Epilogue arguments, const __grid_constant__ typename P::Functor functor) {
+  if (is_left_out<P>) return __trap();
   ptx::wait_for_previous_kernel();
   for (int step = 0; auto job = scheduler.job(place_of_block(scheduler), step); ++step) {
     Accumulators<P> accumulators;
     Tile first = first_of_warp<P>(warp());
     dispatch<P::variants.count>(mainloop.variant, [&](auto variant) {
-      multistage_mainloop<P, P::variants.list[variant]>(mainloop, job, first, accumulators);
+      if constexpr (!is_left_out<P>) // WMMA's types do not even exist for an older GPU
+        multistage_mainloop<P, P::variants.list[variant]>(mainloop, job, first, accumulators);
     });
 
     // The job and the warp's place are worked out again, so that they take no registers from the mainloop.

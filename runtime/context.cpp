@@ -2,6 +2,7 @@
 
 #include "../modules/core/api/library.hpp"
 #include "../modules/core/contract/repack.hpp"
+#include "architectures.hpp"
 #include "scratch_pool.hpp"
 
 #include <map>
@@ -37,6 +38,7 @@ Status describe_device(int device, Gpu& gpu) {
   gpu.shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
   gpu.memory_gb_per_s = 2e-6 * attribute(cudaDevAttrMemoryClockRate) * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8;
   GEMM_TRY(status_of(error, "describing the GPU"));
+  GEMM_TRY(cap_architecture(gpu));
   return require_architecture(gpu);
 }
 
@@ -95,7 +97,7 @@ private:
     if (green != nullptr) GEMM_TRY(describe_green(context, green, device, owner));
     GEMM_TRY(status_of(context.get_context_id(owner, &owner_id), "identifying the context"));
     context.pool = &pools_.try_emplace(owner_id, context, owner).first->second;
-    return build_arch == Arch::sm90 ? measure_clusters(context, stream) : Status{};
+    return kernels_for(context.gpu.arch) == Arch::sm90 ? measure_clusters(context, stream) : Status{};
   }
 };
 

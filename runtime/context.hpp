@@ -33,13 +33,6 @@ constexpr Gpu limited_to(Gpu gpu, int max_sms) {
 // The GPU to plan a call for: the SMs of its stream's context, which may be a green one, within Options::max_sms.
 Status available_gpu(const Context& context, const Options& options, Gpu& gpu);
 
-// sm90a code runs only on Hopper. The other builds run on newer GPUs through their PTX.
-inline Status require_architecture(const Gpu& gpu) {
-  if (gpu.arch == build_arch || (gpu.arch > build_arch && build_arch != Arch::sm90)) return {};
-  return Status(Code::wrong_architecture, "gemm was built for the architecture ", build_arch, ", but this GPU is sm",
-                static_cast<int>(gpu.arch));
-}
-
 struct LaunchShape {
   int blocks = 0;
   int threads = 0;

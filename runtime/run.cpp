@@ -1,5 +1,6 @@
 // run<config>: the operands must be what the Config states.
 #include "../modules/core/api/library.hpp"
+#include "architectures.hpp"
 #include "call.hpp"
 #include "launch.hpp"
 #include "scratch.hpp"
@@ -35,6 +36,7 @@ Status require_config(const Plan& plan, const Problem& problem) {
 }
 
 Status tile(const Plan& plan, const Problem& problem, const Shape& shape, const Gpu& gpu, Tiling& tiling) {
+  GEMM_TRY(require_architecture(plan, gpu));
   if (plan.shared.total_bytes > gpu.shared_bytes)
     return Status(Code::wrong_architecture, "the Config needs ", plan.shared.total_bytes,
                   " bytes of shared memory, but this GPU has ", gpu.shared_bytes);

@@ -74,8 +74,9 @@ constexpr Obstacle make_tiling(const Plan& plan, const Strategy& strategy, const
   if (in_cluster && tile_bytes > plan.shared.staging_offset) return Obstacle::tile_exceeds_stages;
   if (in_cluster) tiling.blocks_in_cluster = worker_blocks * slices;
 
-  // Room for a second Hopper block is kept for the next kernel's.
-  const int per_sm = plan.math == Math::wgmma || shape.max_sms > 0 ? 1 : plan.blocks_per_sm;
+  // Room for a second Hopper block is kept for the next kernel's. The GPU's SMs may be smaller than the Plan's.
+  const int fitting = max((gpu.shared_bytes + 1024) / (plan.shared.total_bytes + 1024), 1);
+  const int per_sm = plan.math == Math::wgmma || shape.max_sms > 0 ? 1 : min(plan.blocks_per_sm, fitting);
   const int sms = usable_sms(gpu, tiling.blocks_in_cluster);
   tiling.resident_workers = max(sms * per_sm / worker_blocks, 1);
   tiling.deal = Deal(static_cast<int>(tiles), k_tiles, slices, strategy.split, tiling.resident_workers);

@@ -15,12 +15,15 @@ template <class P, Variant variant> class MmaMultiplier {
   static constexpr int step_k = P::plan.instruction.k;
   static constexpr Type accumulator = P::plan.accumulator;
   static constexpr int registers_in_mma = accumulator == Type::f16 ? 2 : 4;
+  // fp8 sums keep only about 14 bits in sm89's tensor cores, so short runs of K are added up in f32 registers.
+  static constexpr bool promotes = is_fp8(variant.a);
 
 public:
   static constexpr int steps = P::plan.warp_tile.k / step_k;
   struct Operands {
     std::uint32_t a[blocks][4];
     std::uint32_t b[columns / 16][4];
+    bool ends_run; // a constant, once the steps are unrolled
   };
 
   // `first` is where the warp's part of the tile starts.
@@ -29,9 +32,14 @@ public:
   GEMM_DEVICE void load(Operands& operands, const char* stage, int step) const {
     load_side<Side::a, variant.a_k_major>(operands.a, stage, first_.m, step);
     load_side<Side::b, variant.b_k_major>(operands.b, stage + P::plan.stage[1].offset, first_.n, step);
+    operands.ends_run = step == steps - 1 || (step + 1) * step_k % promotion_k == 0;
   }
 
-  GEMM_DEVICE void multiply(const Operands& operands) {
+  GEMM_DEVICE void multiply(Operands operands) {
+    if constexpr (variant.a == Type::tf32) { // here and not in load(), which would then wait for shared memory
+      round_side(operands.a);
+      round_side(operands.b);
+    }
 #pragma unroll
     for (int i = 0; i < blocks * columns / 8; ++i) {
       const int j = i / blocks;
@@ -39,18 +47,36 @@ public:
       ptx::mma<P::plan.arch, accumulator, variant>(&registers_[block][j * registers_in_mma], operands.a[block],
                                                    &operands.b[j / 2][j % 2 * 2]);
     }
+    if constexpr (promotes) {
+      if (operands.ends_run) promote();
+    }
   }
 
   GEMM_DEVICE void finish(Accumulators<P>& accumulators, char* /*scratch*/) const {
 #pragma unroll
     for (int block = 0; block < blocks; ++block)
-      ptx::unpack<accumulator>(&accumulators.at(block, 0), registers_[block]);
+      ptx::unpack<accumulator>(&accumulators.at(block, 0), (promotes ? promoted_ : registers_)[block]);
   }
 
 private:
   Tile first_;
   int lane_ = static_cast<int>(thread_from_here_on() % 32);
   std::uint32_t registers_[blocks][columns / 8 * registers_in_mma] = {};
+  decltype(registers_) promoted_ = {};
+
+  GEMM_DEVICE void promote() {
+#pragma unroll
+    for (int i = 0; i < blocks * columns / 2; ++i) {
+      std::uint32_t& total = promoted_[i % blocks][i / blocks];
+      const std::uint32_t run = std::exchange(registers_[i % blocks][i / blocks], 0);
+      total = __float_as_uint(__uint_as_float(total) + __uint_as_float(run));
+    }
+  }
+
+  template <int count> static GEMM_DEVICE void round_side(std::uint32_t (&words)[count][4]) {
+#pragma unroll
+    for (int i = 0; i < 4 * count; ++i) words[i / 4][i % 4] = ptx::round_to_tf32(words[i / 4][i % 4]);
+  }
 
   template <Side side, bool k_major, int count>
   GEMM_DEVICE void load_side(std::uint32_t (&to)[count][4], const char* tile, int first_outer, int step) const {

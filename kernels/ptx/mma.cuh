@@ -50,6 +50,13 @@ GEMM_DEVICE void mma(std::uint32_t* d, const std::uint32_t* a, const std::uint32
   }
 }
 
+// mma ignores the low 13 bits of a tf32 operand. This makes that a rounding to the nearest, with ties to even, as TMA
+// does on Hopper. Half a step is added unless the value is not finite, or is even with no bit below the half.
+GEMM_DEVICE std::uint32_t round_to_tf32(std::uint32_t word) {
+  const bool adds = (word & 0x2fff) != 0 && fabsf(__uint_as_float(word)) < INFINITY;
+  return adds ? word + 0x1000 : word;
+}
+
 // f64: a lane has one element of rows 0-7, one of rows 8-15, and one of B. Only Hopper has the 16-row shape.
 template <Arch arch> GEMM_DEVICE void mma(double* d, double a_top, double a_bottom, double b) {
   if constexpr (arch >= Arch::sm90)

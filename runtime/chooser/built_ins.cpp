@@ -1,7 +1,9 @@
 #include "built_ins.hpp"
 
 #include "../../modules/core/api/library.hpp"
+#include "../architectures.hpp"
 #include "built_in_list.hpp"
+#include "older_lists.hpp"
 
 namespace gemm::detail {
 namespace {
@@ -12,43 +14,57 @@ namespace {
                                 : plan.loader == Loader::tma ? name(plan.schedule)
                                                              : "cp-async";
   return text(config.a.type, "-", kind, "-", plan.tile.m, "x", plan.tile.n,
-              config.stages != 0                               ? text("-s", config.stages)
-              : config.tile.k != 0 && plan.math == Math::wgmma ? text("-k", config.tile.k)
-                                                               : "",
+              plan.math != Math::wgmma ? ""
+              : config.stages != 0     ? text("-s", config.stages)
+              : config.tile.k != 0     ? text("-k", config.tile.k)
+                                       : "",
               config.fast_accumulation ? "-fast" : "");
+}
+
+// `kernels` followed by those of one list, if the library holds it.
+template <Arch arch> std::vector<BuiltInKernel> with_list(std::vector<BuiltInKernel> kernels = {}) {
+  if constexpr (GEMM_BUILT_INS != 0 && holds(arch)) {
+    KernelCode codes[built_ins<arch>.count];
+    [&]<int... unit>(std::integer_sequence<int, unit...>) {
+      (BuiltInUnit<arch, unit>::collect(codes), ...);
+    }(std::make_integer_sequence<int, built_ins<arch>.units>{});
+    for (int index = 0; index < built_ins<arch>.count; ++index) {
+      const Config& config = built_ins<arch>.configs[index];
+      kernels.push_back({name_of(config, plan(config)), config, {{plan(config), true}, codes[index]}});
+    }
+  }
+  return kernels;
+}
+
+template <Arch arch> const std::vector<BuiltInKernel>& table_of() {
+  static const auto table = arch == Arch::sm89 ? with_list<arch>(with_list<Arch::sm80>()) : with_list<arch>();
+  return table;
 }
 
 } // namespace
 
-const std::vector<BuiltInKernel>& built_in_table() {
-  static const std::vector<BuiltInKernel> table = [] {
-    std::vector<BuiltInKernel> kernels;
-#if GEMM_BUILT_INS
-    KernelCode codes[built_ins.count];
-    [&]<int... unit>(std::integer_sequence<int, unit...>) {
-      (BuiltInUnit<unit>::collect(codes), ...);
-    }(std::make_integer_sequence<int, built_in_units>{});
-    for (int index = 0; index < built_ins.count; ++index) {
-      const Config& config = built_ins.configs[index];
-      kernels.push_back({name_of(config, plan(config)), config, {{plan(config), true}, codes[index]}});
-    }
-#endif
-    return kernels;
-  }();
-  return table;
+const std::vector<BuiltInKernel>& built_in_table(Arch gpu) {
+  switch (kernels_for(gpu).value_or(build_arch)) {
+  case Arch::sm90: return table_of<Arch::sm90>();
+  case Arch::sm89: return table_of<Arch::sm89>();
+  case Arch::sm80: return table_of<Arch::sm80>();
+  default: return table_of<Arch::sm75>();
+  }
 }
 
-const BuiltInKernel* find_built_in(std::string_view name) {
-  for (const auto& [retired, successor] : retired_names)
-    if (name == retired) name = successor;
-  for (const BuiltInKernel& kernel : built_in_table())
+const BuiltInKernel* find_built_in(std::string_view name, Arch gpu) {
+  for (const BuiltInKernel& kernel : built_in_table(gpu))
     if (kernel.name == name) return &kernel;
+  for (const auto& [retired, successor] : retired_names)
+    if (name == retired && !name.empty()) return find_built_in(successor, gpu);
   return nullptr;
 }
 
 std::vector<BuiltIn> built_in_kernels() {
+  Gpu gpu;
+  const Arch arch = current_gpu(gpu).ok() ? gpu.arch : build_arch;
   std::vector<BuiltIn> kernels;
-  for (const BuiltInKernel& kernel : built_in_table()) kernels.push_back({kernel.name, kernel.config});
+  for (const BuiltInKernel& kernel : built_in_table(arch)) kernels.push_back({kernel.name, kernel.config});
   return kernels;
 }
 

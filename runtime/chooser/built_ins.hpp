@@ -15,9 +15,10 @@ struct BuiltInKernel {
   int alignment_bits = set.build.plan.math == Math::simt ? 0 : 8 * alignment_bytes(set.build.plan.a); // that it needs
 };
 
-const std::vector<BuiltInKernel>& built_in_table();
+// The kernels for a GPU of this architecture.
+const std::vector<BuiltInKernel>& built_in_table(Arch gpu);
 
-// Null if no kernel has that name, or had it in a release.
-const BuiltInKernel* find_built_in(std::string_view name);
+// Null if none of them has that name, or had it in a release.
+const BuiltInKernel* find_built_in(std::string_view name, Arch gpu);
 
 } // namespace gemm::detail

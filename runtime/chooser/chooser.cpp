@@ -1,5 +1,6 @@
 #include "chooser.hpp"
 
+#include "../architectures.hpp"
 #include "search.hpp"
 
 #include <memory>
@@ -48,9 +49,9 @@ private:
 
 Status make_request(const Problem& problem, const Gpu& gpu, std::string_view name, Request& request) {
   GEMM_TRY(require_architecture(gpu));
-  if (built_in_table().empty())
+  if (built_in_table(gpu.arch).empty())
     return unsupported("gemm was built with GEMM_BUILT_INS off, so it has only run<config>");
-  const BuiltInKernel* kernel = name.empty() ? nullptr : find_built_in(name);
+  const BuiltInKernel* kernel = name.empty() ? nullptr : find_built_in(name, gpu.arch);
   if (kernel == nullptr && !name.empty()) return invalid("there is no built-in kernel named ", name);
   request = request_of(problem, kernel, workspace_limit);
   return {};
@@ -97,7 +98,7 @@ Status find_decision(const Problem& problem, const Gpu& gpu, const Choice& choic
   if (!problem.reads_operands()) return decide(problem, gpu, decision);
   Request request;
   GEMM_TRY(make_request(problem, gpu, problem.options.kernel, request));
-  const Decision wanted{find_built_in(choice.kernel),
+  const Decision wanted{find_built_in(choice.kernel, gpu.arch),
                         choice.swapped,
                         {choice.config.cluster, choice.split_k, split_of(choice.reduction)}};
   // Naming the kernel shortens the search, but batch_invariant compares kernels with each other.

@@ -1,8 +1,8 @@
 #include "search.hpp"
 
 #include "../shape_of.hpp"
-#include "built_in_list.hpp"
 #include "cost_model.hpp"
+#include "kernel_list.hpp"
 
 #include <algorithm>
 #include <span>
@@ -89,8 +89,9 @@ private:
     const Request& r = request();
     if (obstacle_ != Obstacle::none)
       return explain(obstacle_, refused_.tiling, refused_.kernel->set.build.plan, refused_.shape);
-    return unsupported(r.kernel == nullptr ? text("no kernel of the ", build_arch, " build multiplies ")
-                                           : r.kernel->name + " does not multiply ",
+    return unsupported(r.kernel == nullptr
+                           ? text("no built-in kernel for sm", static_cast<int>(gpu_.arch), " multiplies ")
+                           : r.kernel->name + " does not multiply ",
                        r.types[0], " by ", r.types[1], " with these options");
   }
 
@@ -109,7 +110,7 @@ private:
   void list_bases() {
     const Request& r = request();
     const Plan* first = nullptr;
-    for (const BuiltInKernel& kernel : built_in_table()) {
+    for (const BuiltInKernel& kernel : built_in_table(gpu_.arch)) {
       const Plan& plan = kernel.set.build.plan;
       if (r.kernel != nullptr && r.kernel != &kernel) continue;
       if (plan.shared.total_bytes > gpu_.shared_bytes || (plan.fast_accumulation && !r.fast_accumulation)) continue;

@@ -1,7 +1,7 @@
 # What the compiler made of the kernels. None of this needs a GPU.
 find_program(GEMM_CUOBJDUMP cuobjdump HINTS ${CUDAToolkit_BIN_DIR} REQUIRED)
 set(inspect Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/inspect_kernels.py --cuobjdump ${GEMM_CUOBJDUMP})
-if(GEMM_ARCH EQUAL 90)
+if(gemm_newest_arch EQUAL 90)
   list(APPEND inspect --hopper)
 endif()
 

@@ -26,7 +26,7 @@ target_sources(gemm-rejected-twins PRIVATE unit.cu)
 gemm_compile_kernels(gemm-rejected-twins)
 add_test(NAME rejected.unit
          COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 --expt-relaxed-constexpr -I${PROJECT_SOURCE_DIR}/include
-                 -DGEMM_ARCH=${GEMM_ARCH} -DSTAGES=9 -ptx ${CMAKE_CURRENT_SOURCE_DIR}/unit.cu)
+                 -DGEMM_ARCH=${gemm_newest_arch} -DSTAGES=9 -ptx ${CMAKE_CURRENT_SOURCE_DIR}/unit.cu)
 set_tests_properties(rejected.unit PROPERTIES LABELS rejected
                      PASS_REGULAR_EXPRESSION "invalid gemm::Config.*double_buffered, value=9L?, limit=2L?.*1 error detected")
 
@@ -34,6 +34,6 @@ set_tests_properties(rejected.unit PROPERTIES LABELS rejected
 target_sources(gemm-rejected-twins PRIVATE plain_operator.cu)
 add_test(NAME rejected.epilogue.plain_operator
          COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 --expt-relaxed-constexpr -I${PROJECT_SOURCE_DIR}/include
-                 -DGEMM_ARCH=${GEMM_ARCH} -DSPECIFIER= -ptx ${CMAKE_CURRENT_SOURCE_DIR}/plain_operator.cu)
+                 -DGEMM_ARCH=${gemm_newest_arch} -DSPECIFIER= -ptx ${CMAKE_CURRENT_SOURCE_DIR}/plain_operator.cu)
 set_tests_properties(rejected.epilogue.plain_operator PROPERTIES LABELS rejected PASS_REGULAR_EXPRESSION
                      "error: [^\n]*Halve::operator[^\n]*mark_the_call_operator_constexpr_or_GEMM_HOST_DEVICE")

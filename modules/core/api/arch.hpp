@@ -26,7 +26,7 @@ constexpr ArchLimits limits(Arch arch) {
 inline constexpr int registers_per_sm = 65536;
 inline constexpr int max_cluster_blocks = 8; // the portable limit
 
-// Whether this build has an architecture's instructions. sm86 and sm89 differ from sm80 only in their limits.
+// Whether this build has an architecture's instructions. The sm80 build covers sm86 and sm89 too.
 constexpr bool is_built(Arch arch) { return arch <= (build_arch == Arch::sm80 ? Arch::sm89 : build_arch); }
 
 // The first architecture on which a policy multiplies a type; 0 if none does.
@@ -39,7 +39,7 @@ constexpr int first_arch(Math math, Type type) {
     case Type::f16: case Type::s8: case Type::u8: return {90, 75, 75, 75};
     case Type::bf16:                              return {90, 80, 80, 75};
     case Type::tf32:                              return {90, 80,  0,  0};
-    case Type::e4m3: case Type::e5m2:             return {90,  0,  0, 75};
+    case Type::e4m3: case Type::e5m2:             return {90, 89,  0, 75};
     case Type::s4: case Type::u4: case Type::b1:  return { 0, 75,  0,  0};
     case Type::f64: case Type::c64:               return { 0, 80,  0, 75};
     case Type::f32: case Type::c32:               return { 0,  0,  0, 75};
@@ -53,6 +53,12 @@ constexpr int first_arch(Math math, Type type) {
 constexpr bool has_instruction(Arch arch, Math math, Type type) {
   if (math == Math::wgmma && arch != Arch::sm90) return false;
   return first_arch(math, type) != 0 && first_arch(math, type) <= static_cast<int>(arch);
+}
+
+// The oldest GPU that can run a planned Config. sm86 and sm89 differ from sm80 only in their limits, and in fp8.
+constexpr Arch oldest_gpu(const Config& plan) {
+  if (plan.arch != Arch::sm86 && plan.arch != Arch::sm89) return plan.arch;
+  return static_cast<Arch>(max(80, first_arch(plan.math, plan.a.type)));
 }
 
 // wgmma and ldmatrix transpose only 16-bit elements. Elements of 64 bits or more are loaded one by one.

@@ -9,7 +9,7 @@ enum class Arch { sm75 = 75, sm80 = 80, sm86 = 86, sm89 = 89, sm90 = 90 };
 enum class Math { automatic = 0, wgmma = 1, mma = 2, wmma = 3, simt = 4 };
 enum class Schedule { automatic = 0, cooperative = 1, pingpong = 2, cooperative_n = 3 };
 
-// The architecture that the library was built for.
+// The architecture that the library was built for, or the newest if it was built for all.
 inline constexpr Arch build_arch = static_cast<Arch>(GEMM_ARCH);
 
 struct Operand {

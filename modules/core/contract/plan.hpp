@@ -120,7 +120,9 @@ constexpr Config resolve_policy(Config config) {
   if (config.math != Math::automatic) return config;
   const auto offers = [&](Math math) { return has_instruction(config.arch, math, config.a.type); };
   const bool copyable = min(alignment_bytes(config.a), alignment_bytes(config.b)) >= 4; // cp.async's least
-  if (offers(Math::simt) && !(copyable && (offers(Math::wgmma) || offers(Math::mma)))) config.math = Math::simt;
+  // fp8 on mma must be asked for: an sm89 Config that leaves it open may have orders and tiles that only simt takes.
+  const bool tensor_cores = offers(Math::wgmma) || (offers(Math::mma) && !is_fp8(config.a.type));
+  if (offers(Math::simt) && !(copyable && tensor_cores)) config.math = Math::simt;
   else config.math = offers(Math::wgmma) ? Math::wgmma : Math::mma;
   return config;
 }
@@ -185,13 +187,18 @@ constexpr void plan_hopper(Plan& plan) {
   plan.producer_registers = pool - 2 * plan.registers;
 }
 
+// Of a multistage kernel. fp8 on mma holds the sum of a short run of K beside the total.
+constexpr int registers_per_sum(const Config& plan) {
+  return plan.math == Math::mma && is_fp8(plan.a.type) ? 2 : words(plan.accumulator);
+}
+
 // Halves the tile until there are enough warps, none with over 128 accumulator registers. Without cp.async, the
 // tensor cores' operands also pass through registers, so more warps share them.
 constexpr Tile default_warp_tile(const Plan& plan) {
   const Tile granule = warp_granule(plan);
   const int enough = plan.math != Math::simt && plan.loader == Loader::registers ? 8 : 4;
   Tile warp = plan.tile;
-  for (int warps = 1; warps < enough || warp.m * warp.n * words(plan.accumulator) > 128 * 32; warps *= 2) {
+  for (int warps = 1; warps < enough || warp.m * warp.n * registers_per_sum(plan) > 128 * 32; warps *= 2) {
     const bool halves_m = warp.m % (2 * granule.m) == 0;
     const bool halves_n = warp.n % (2 * granule.n) == 0;
     if (halves_n && (warp.n >= warp.m || !halves_m)) warp.n /= 2;
@@ -218,7 +225,7 @@ constexpr void plan_multistage(Plan& plan) {
   else plan.instruction = simt ? Tile{1, 1, 1} : Tile{16, 8, max(4, 256 / element_bits)};
   const Tile grid = warp_grid(plan);
   plan.threads = 32 * min(Index{grid.m} * grid.n * grid.k, 1024);
-  plan.accumulator_registers = plan.warp_tile.m * plan.warp_tile.n / 32 * accumulator_words;
+  plan.accumulator_registers = plan.warp_tile.m * plan.warp_tile.n / 32 * registers_per_sum(plan);
   plan.registers = min(255, registers_per_sm / round_up(plan.threads, 128) / 8 * 8);
 
   // SIMT keeps its tiles in the accumulator's type, with 4 elements of padding for each k.

@@ -18,5 +18,5 @@ add_custom_command(OUTPUT ${header}
 add_executable(gemm-sweep sweep.cpp ../harness/main.cpp ${header})
 target_include_directories(gemm-sweep PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(gemm-sweep PRIVATE gemm_harness)
-add_tables(gemm-sweep ${header} swept:${GEMM_SWEEP_COUNT}:${GEMM_ARCH})
+add_tables(gemm-sweep ${header} swept:${GEMM_SWEEP_COUNT}:${gemm_newest_arch})
 add_device_test(gemm-sweep sweep)

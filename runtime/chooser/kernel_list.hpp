@@ -1,0 +1,55 @@
+// What the lists of built-in kernels are made of. Each kernel is compiled as a flexible one (see Variants), and its
+// cluster is chosen at launch, so one entry stands for many Configs.
+#pragma once
+
+#include "../../modules/core/contract/kernel.hpp"
+#include "../../modules/core/contract/plan.hpp"
+
+#include <array>
+
+namespace gemm::detail {
+
+inline constexpr int max_built_ins = 64; // for one GPU
+
+struct KernelList {
+  Arch arch;
+  int units; // the kernels are dealt out to this many, which compile side by side; units.cmake has the same number
+  std::array<Config, max_built_ins> configs{};
+  int count = 0;
+
+  constexpr Config& add(Type input, Math math, Tile tile, int stages = 0) {
+    return configs[count++] = {.arch = arch,
+                               .a = {input},
+                               .b = {input, Order::column_major},
+                               .d = {format(input).accumulator},
+                               .math = math,
+                               .tile = tile,
+                               .stages = stages};
+  }
+
+  // The kernels that every architecture has, for the types of 32 bits or more and of one bit.
+  constexpr void add_common(Tile f64_tile, Tile c64_tile, int f64_stages = 0) {
+    add(Type::f32, Math::simt, {128, 256, 8});
+    add(Type::f32, Math::simt, {64, 64, 32});
+    add(Type::f32, Math::simt, {128, 16, 32});
+    add(Type::c32, Math::simt, {128, 128, 8});
+    add(Type::b1, Math::mma, {128, 128, 512}).warp_tile = {64, 32};
+    add(Type::f64, Math::automatic, f64_tile, f64_stages);
+    if (arch != Arch::sm75) { // it reads any f64 operand where it lies, however deep K is
+      Config& unaligned = add(Type::f64, Math::mma, {32, 32, 32}, f64_stages);
+      unaligned.a.alignment = unaligned.b.alignment = 1;
+    }
+    add(Type::c64, Math::automatic, c64_tile);
+  }
+};
+
+// built_in_list.hpp defines Hopper's, and older_lists.hpp the others.
+template <Arch arch> struct BuiltInList;
+template <Arch arch> inline constexpr BuiltInList<arch> built_ins{};
+
+// A unit defines collect(), which fills in its entries of a table with one for each of the list's kernels.
+template <Arch arch, int unit> struct BuiltInUnit {
+  static void collect(KernelCode* table);
+};
+
+} // namespace gemm::detail

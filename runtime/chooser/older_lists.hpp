@@ -1,0 +1,40 @@
+// The kernels that matmul chooses from on GPUs other than Hopper.
+#pragma once
+
+#include "kernel_list.hpp"
+
+namespace gemm::detail {
+
+// A large and a small tile for one type.
+constexpr void add_mma(KernelList& list, Type input, int large_stages = 0) {
+  list.add(input, Math::mma, {128, 128}, large_stages);
+  list.add(input, Math::mma, {64, 32, 1024 / bits(input)});
+}
+
+template <> struct BuiltInList<Arch::sm75> : KernelList {
+  constexpr BuiltInList() : KernelList{Arch::sm75, 4} {
+    for (const Type input : {Type::f16, Type::s8, Type::s4}) add_mma(*this, input);
+    add_common({64, 64}, {32, 64});
+  }
+};
+
+// A block of four warps takes at most 48 KiB, so that two of them fill the 100 KiB SMs of sm86, sm89 and sm120. That is
+// three stages of the larger tiles.
+inline constexpr int stages_in_half_an_sm = 3;
+
+template <> struct BuiltInList<Arch::sm80> : KernelList {
+  constexpr BuiltInList() : KernelList{Arch::sm80, 8} {
+    for (const Type input : {Type::f16, Type::s8, Type::s4, Type::tf32}) add_mma(*this, input, stages_in_half_an_sm);
+    add_common({64, 64}, {32, 64}, stages_in_half_an_sm);
+  }
+};
+
+// What sm89 and later GPUs have besides sm80's.
+template <> struct BuiltInList<Arch::sm89> : KernelList {
+  constexpr BuiltInList() : KernelList{Arch::sm89, 1} {
+    add(Type::e4m3, Math::mma, {128, 128, 128}, 3); // eight warps, and the whole SM
+    add(Type::e4m3, Math::mma, {64, 32, 128});
+  }
+};
+
+} // namespace gemm::detail
