@@ -23,6 +23,8 @@ set(gemm_exports ${PROJECT_BINARY_DIR}/exports.map)
 add_custom_command(OUTPUT ${gemm_exports}
                    COMMAND ${CMAKE_COMMAND} -DOUTPUT=${gemm_exports} -P ${CMAKE_CURRENT_LIST_FILE}
                    DEPENDS ${gemm_headers} ${CMAKE_CURRENT_LIST_FILE} ${CMAKE_CURRENT_LIST_DIR}/exports.map VERBATIM)
-target_sources(gemm_runtime PRIVATE ${gemm_exports})
+# As a source of the library, the script would wait for the built-in kernels, and all host code would wait for it.
+add_custom_target(gemm_exports DEPENDS ${gemm_exports})
+add_dependencies(gemm_runtime gemm_exports)
 target_link_options(gemm_runtime PRIVATE LINKER:--version-script=${gemm_exports})
 set_property(TARGET gemm_runtime PROPERTY LINK_DEPENDS ${gemm_exports})
