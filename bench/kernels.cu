@@ -206,7 +206,11 @@ template <class T> void launch_swiglu(const Matrix& wide, const Matrix& d, cudaS
   cudaLaunchAttribute dependent{};
   dependent.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   dependent.val.programmaticStreamSerializationAllowed = 1;
-  const unsigned attributes = gemm::build_arch == gemm::Arch::sm90 ? 1 : 0;
+  static const unsigned attributes = [] { // only the kernel's Hopper code waits for the product
+    cudaFuncAttributes kernel{};
+    cudaFuncGetAttributes(&kernel, swiglu_kernel<T>);
+    return kernel.ptxVersion >= 90 ? 1U : 0U;
+  }();
   const cudaLaunchConfig_t config{blocks_for(count, INT32_MAX), block_threads, 0, stream, &dependent, attributes};
   cudaLaunchKernelEx(&config, swiglu_kernel<T>, static_cast<const Vector<T>*>(wide.data),
                      static_cast<Vector<T>*>(d.data), static_cast<unsigned>(gate_run(d) / vector_elements), count);

@@ -144,8 +144,8 @@ def test_scales_may_be_flat(device):
     ],
 )
 def test_dtypes(device, dtype, out_dtype, result):
-    if dtype.itemsize == 1 and device == "cuda" and torch.cuda.get_device_capability()[0] < 9:
-        pytest.skip("needs Hopper")
+    if dtype.itemsize == 1 and device == "cuda" and torch.cuda.get_device_capability() < (8, 9):
+        pytest.skip("needs sm89 or later")
     a, b = integers(9, 16, device=device), integers(16, 5, device=device)
     assert_equal(gemm.matmul(a.to(dtype), b.to(dtype), out_dtype=out_dtype), (a @ b).to(result))
 

@@ -56,7 +56,8 @@ add_tables(gemm_test_kernels configs/policies.hpp
            hopper_layouts:8:90 hopper_odd_tiles:4:90 pingpong_clusters:2:90
            mma_sm80:4:80 mma_sm75:4:75 wmma_sm80:2:80 wmma_sm75:5:75)
 add_tables(gemm_test_kernels configs/formats.hpp
-           formats_tma:7:90 formats_cp_async:1:90 formats_sm80:7:80 formats_sm75:3:75 formats_simt:7:75)
+           formats_tma:7:90 formats_cp_async:1:90 formats_sm89:1:80 formats_sm80:7:80 formats_sm75:3:75
+           formats_simt:7:75)
 
 # Machine code for an embedded GPU only, and no PTX.
 add_library(gemm_foreign_kernel OBJECT)

@@ -36,7 +36,8 @@ Routes kernels(Group group) {
   case Group::pingpong_clusters: return from<pingpong_clusters>();
   case Group::mma: return from<mma_sm80, mma_sm75>();
   case Group::wmma: return from<wmma_sm80, wmma_sm75>();
-  case Group::formats: return from<formats_tma, formats_cp_async, formats_sm80, formats_sm75, formats_simt>();
+  case Group::formats:
+    return from<formats_tma, formats_cp_async, formats_sm89, formats_sm80, formats_sm75, formats_simt>();
   case Group::foreign: return from<foreign>();
   }
   return {};
@@ -71,9 +72,9 @@ void add_each_reduction(Cases& cases, const Routes& routes, const Case& test, in
 }
 
 bool Format::available() const {
-  if (is_fp8(a)) return build_arch >= Arch::sm90;
+  if (is_fp8(a)) return can_run(Arch::sm89);
   const bool needs_sm80 = a == Type::bf16 || tf32 || (a == Type::b1 && popcount == Popcount::of_and);
-  return !needs_sm80 || build_arch >= Arch::sm80;
+  return !needs_sm80 || can_run(Arch::sm80);
 }
 
 std::vector<Type> Format::outputs() const {

@@ -7,7 +7,7 @@ export import harness;
 
 export namespace harness {
 
-// Each group has only the kernels that this build can compile.
+// Each group has only the kernels that this build can compile and this GPU can run.
 enum class Group {
   required,
   half_simt,
@@ -53,7 +53,7 @@ struct Format {
   bool fast_accumulation = false;
   Popcount popcount = Popcount::of_and;
 
-  // Whether this build has it.
+  // Whether this build has it on this GPU.
   [[nodiscard]] bool available() const;
   // The accumulator's type comes first.
   [[nodiscard]] std::vector<Type> outputs() const;

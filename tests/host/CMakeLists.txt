@@ -12,3 +12,14 @@ foreach(suite IN LISTS suites)
   add_test(NAME host.${suite} COMMAND gemm-host-tests --source-file=*/${suite}.cpp)
   set_tests_properties(host.${suite} PROPERTIES LABELS host FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 endforeach()
+
+# This is a program of its own so that CI, which tests everything else in the sm90 build, need build little for `all`.
+# The other presets only declare it, for the linter.
+add_executable(gemm-every-gpu-tests EXCLUDE_FROM_ALL main.cpp every_gpu.cpp)
+target_link_libraries(gemm-every-gpu-tests PRIVATE gemm::gemm doctest::doctest)
+target_compile_options(gemm-every-gpu-tests PRIVATE -O0)
+if(GEMM_ARCH STREQUAL all)
+  set_target_properties(gemm-every-gpu-tests PROPERTIES EXCLUDE_FROM_ALL OFF)
+  add_test(NAME host.every_gpu COMMAND gemm-every-gpu-tests)
+  set_tests_properties(host.every_gpu PROPERTIES LABELS host)
+endif()

@@ -24,6 +24,11 @@ inline constexpr Config formats_cp_async[] = {
 };
 static_assert(planned_as(formats_cp_async, Math::wgmma, Loader::cp_async));
 
+inline constexpr Config formats_sm89[] = {
+    make(Arch::sm89, "TNT", {Type::e4m3, Type::e5m2, Type::f32}, {.math = Math::mma}),
+};
+static_assert(planned_as(formats_sm89, Math::mma, Loader::cp_async));
+
 inline constexpr Config formats_sm80[] = {
     make(Arch::sm86, "TNN", {Type::s8, Type::u8, Type::s32}),
     make(Arch::sm80, "TNT", tf32_to_f32),

@@ -31,6 +31,9 @@ std::string line_of(const Case& test, Values values);
 // Reports something that this machine cannot run.
 void skip(const std::string& reason);
 
+// Reports the current test case as skipped, and returns true, unless can_run(arch).
+bool skips_without(Arch arch);
+
 // Runs the current test case again in a new process, with `variable` in its environment, and expects it to pass.
 // Returns true in that process, which has not touched the GPU yet, and false in this one.
 bool in_fresh_process(const char* variable = nullptr);
@@ -59,11 +62,14 @@ template <Config config, class... Functor> Route through_run() {
   return route;
 }
 
-// The same for an array of Configs, without those whose architecture is above the build's.
+// The same for an array of Configs, without those that the build or the GPU lacks the instructions for.
 template <const auto& configs, class... Functor> Routes through_each() {
   Routes routes;
   const auto add = [&]<std::size_t index> {
-    if constexpr (can_build(configs[index].arch)) routes.push_back(through_run<configs[index], Functor...>());
+    constexpr Arch arch = configs[index].arch;
+    if constexpr (can_build(arch)) {
+      if (can_run(arch == Arch::sm86 ? Arch::sm80 : arch)) routes.push_back(through_run<configs[index], Functor...>());
+    }
   };
   [&]<std::size_t... indices>(std::index_sequence<indices...>) {
     (add.template operator()<indices>(), ...);

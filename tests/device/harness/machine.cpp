@@ -45,8 +45,8 @@ public:
   }
 
 private:
-  // The first launch of a build for an older GPU waits for the driver to compile its PTX.
-  std::chrono::seconds patience_{setting("GEMM_TEST_PATIENCE_S", build_arch == Arch::sm90 ? 10 : 120)};
+  // The first launch of a kernel for an older GPU waits for the driver to compile its PTX.
+  std::chrono::seconds patience_{setting("GEMM_TEST_PATIENCE_S", can_run(Arch::sm90) ? 10 : 120)};
   std::mutex mutex_;
   std::string line_ = "before any case";
   Clock::time_point deadline_ = Clock::time_point::max();
@@ -72,7 +72,7 @@ std::map<std::pair<int, std::size_t>, std::vector<void*>> pool; // by device and
 
 Index setting(const char* variable, Index otherwise) {
   const char* found = std::getenv(variable);
-  if (found == nullptr) return otherwise;
+  if (found == nullptr || *found == '\0') return otherwise;
   const std::string text = found;
   Index value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
@@ -106,6 +106,18 @@ const Gpu& gpu() {
     return current;
   }();
   return found;
+}
+
+bool can_run(Arch arch) {
+  static const auto found = [] {
+    int major = 0;
+    int minor = 0;
+    if (cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0) != cudaSuccess) return build_arch;
+    must(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, 0));
+    const Index real = 10 * major + minor;
+    return static_cast<Arch>(std::min(real, setting("GEMM_MAX_ARCH", real)));
+  }();
+  return can_build(arch) && (arch == Arch::sm90 ? found == arch : found >= arch);
 }
 
 cudaStream_t stream() {

@@ -23,6 +23,10 @@ void in_threads(Index count, const std::function<void(Index)>& task);
 
 const Gpu& gpu();
 
+// Whether this build has an architecture's instructions, and the GPU under GEMM_MAX_ARCH has them too. Unlike gpu(), it
+// creates no CUDA context, so a test of a process's first call can ask.
+bool can_run(Arch arch);
+
 // The calling thread's own.
 cudaStream_t stream();
 

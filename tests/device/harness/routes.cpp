@@ -91,7 +91,7 @@ Case on(const Route& route, Case test) {
 
 std::vector<Split> splits(const Route& route, int slices) {
   std::vector<Split> all{{}, {Reduction::parallel, slices}, {Reduction::serial, slices}, {Reduction::stream_k, 0}};
-  if (route.plan ? sums_in_cluster(*route.plan, slices) : build_arch == Arch::sm90)
+  if (route.plan ? sums_in_cluster(*route.plan, slices) : can_run(Arch::sm90))
     all.push_back({Reduction::cluster, slices});
   return all;
 }

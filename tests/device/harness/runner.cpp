@@ -88,7 +88,7 @@ void expect_no_fault(const std::string& line, const std::string& fault) {
 }
 
 void expect_right(const Cases& cases) {
-  if (cases.empty()) skip("this build has no kernel for it");
+  if (cases.empty()) skip("this build has no kernel for it on this GPU");
   std::vector<std::pair<const Case*, Values>> trials;
   for (const Case& test : cases)
     if (admit(test))
@@ -117,6 +117,11 @@ void expect_right(const Case& test, Values values) {
 void skip(const std::string& reason) {
   ++skips;
   std::printf("SKIPPED in \"%s\": %s\n", current_test().m_name, reason.c_str());
+}
+
+bool skips_without(Arch arch) {
+  if (!can_run(arch)) skip("it needs " + std::string(name(arch)));
+  return !can_run(arch);
 }
 
 bool in_fresh_process(const char* variable) {

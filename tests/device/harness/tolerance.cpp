@@ -30,7 +30,7 @@ double sum_error(const Case& test) {
   if (sums_in_f16(test)) return summed(0x1p-12, k);
   const double in_f32 = summed(0x1p-23, k);
   if (plan ? plan->a.type == Type::tf32 : test.options.tf32) return in_f32 + 0x1p-9; // each operand loses 13 bits
-  if (!is_fp8(type) || (plan && plan->math != Math::wgmma)) return in_f32;
+  if (!is_fp8(type) || (plan && plan->math == Math::simt)) return in_f32;
   const bool fast = plan ? plan->fast_accumulation : test.options.fast_accumulation;
   return in_f32 + summed(0x1p-13, fast ? k : std::min<Index>(k, 128));
 }

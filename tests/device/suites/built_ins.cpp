@@ -131,7 +131,7 @@ TEST_SUITE("built-ins") {
                 cases.push_back(on(through_matmul(choice), test));
           }
     }
-    if (build_arch != Arch::sm90) return skip("only Hopper kernels are narrowed");
+    if (skips_without(Arch::sm90)) return; // only its kernels are narrowed
     REQUIRE(cases.size() > 50);
     expect_right(cases);
   }

@@ -189,13 +189,15 @@ TEST_SUITE("edge") {
     expect_right(cases);
   }
 
-  TEST_CASE("clusters with C" * doctest::skip(build_arch < Arch::sm90)) {
+  TEST_CASE("clusters with C") {
+    if (skips_without(Arch::sm90)) return;
     Case test{.shape = {1024, 1024, 1024}, .d = {Type::f32}, .beta = 1, .given = ones_give(1025)};
     test.given.c = constant(1);
     expect_on(library_and(kernels(Group::pingpong_clusters)), test);
   }
 
-  TEST_CASE("fp8 sums are promoted by default" * doctest::skip(build_arch < Arch::sm90)) {
+  TEST_CASE("fp8 sums are promoted by default") {
+    if (skips_without(Arch::sm89)) return;
     const Given given{.a = [](Index, Index k, Index) { return k == 0 ? 256 : 1; },
                       .b = [](Index k, Index, Index) { return k == 0 ? 256 : 1; },
                       .d = constant(69631),
@@ -222,7 +224,20 @@ TEST_SUITE("edge") {
     expect_on(for_types(Type::f32, Type::f32), test);
     Call call = outline(test);
     call.options.tf32 = true;
-    CHECK((choose(call.a, call.b, call.d, call.options).config.a.type == Type::tf32) == (build_arch >= Arch::sm80));
+    CHECK((choose(call.a, call.b, call.d, call.options).config.a.type == Type::tf32) == can_run(Arch::sm80));
+  }
+
+  TEST_CASE("tf32 operands are rounded to the nearest") {
+    if (skips_without(Arch::sm80)) return;
+    // tf32 has every integer up to 2048, and every fourth from 4096. Truncation would turn 4099 into 4096.
+    const auto identity = [](Index row, Index column, Index) { return row == column ? 1 : 0; };
+    const auto values = [](Index row, Index column, Index) { return (row + column) % 2 == 0 ? 4099 : -4097; };
+    const auto rounded = [](Index row, Index column, Index) { return (row + column) % 2 == 0 ? 4100 : -4096; };
+    const Routes routes = library_and(kernels([](const Plan& plan) { return plan.a.type == Type::tf32; }));
+    const Format tf32{.a = Type::f32, .tf32 = true};
+    for (const Given& given :
+         {Given{.a = values, .b = identity, .d = rounded}, {.a = identity, .b = values, .d = rounded}})
+      expect_on(routes, tf32.into(Type::f32, {.shape = {48, 48, 48}, .given = given}));
   }
 
   TEST_CASE("int4 packing") {

@@ -100,7 +100,8 @@ TEST_SUITE("formats") {
     expect_right(cases);
   }
 
-  TEST_CASE("1-bit kernels count either way" * doctest::skip(build_arch < Arch::sm80)) {
+  TEST_CASE("1-bit kernels count either way") {
+    if (skips_without(Arch::sm80)) return;
     Cases cases;
     const Routes counting =
         kernels([](const Plan& plan) { return plan.a.type == Type::b1 && plan.arch >= Arch::sm80; });
@@ -124,7 +125,8 @@ TEST_SUITE("formats") {
     expect_right(cases);
   }
 
-  TEST_CASE("a format that the build lacks is refused" * doctest::skip(build_arch >= Arch::sm90)) {
+  TEST_CASE("a format that the build or the GPU lacks is refused") {
+    if (can_run(Arch::sm89)) return skip("every format is available");
     Cases cases;
     for (const Format& format : all_formats())
       if (!format.available())

@@ -57,7 +57,8 @@ TEST_SUITE("harness") {
   TEST_CASE("padding is written") {
     expect_report(ordinary, "STRAY", [](Call& call) { ++call.b.columns, ++call.d.columns; });
   }
-  TEST_CASE("f32 is multiplied as tf32" * doctest::skip(build_arch < Arch::sm80)) {
+  TEST_CASE("f32 is multiplied as tf32") {
+    if (skips_without(Arch::sm80)) return;
     const Case test = Format{Type::f32}.into(Type::f32, ordinary);
     const std::string fault = report(test, Values::reals, [](Call& call) { call.options.tf32 = true; });
     expect_no_fault(line_of(test, Values::reals),

@@ -66,8 +66,8 @@ TEST_SUITE("options") {
                 [&](Index index) { expect_batch_invariant(patterns[static_cast<std::size_t>(index)]); });
   }
 
-  TEST_CASE("batch_invariant keeps tf32's bits in both orders of A and on any number of SMs" *
-            doctest::skip(build_arch < Arch::sm80)) {
+  TEST_CASE("batch_invariant keeps tf32's bits in both orders of A and on any number of SMs") {
+    if (skips_without(Arch::sm80)) return;
     const Format tf32{.a = Type::f32, .tf32 = true};
     Bytes first;
     for (const Index rows : {520, 40, 1})
@@ -99,7 +99,8 @@ TEST_SUITE("options") {
                         });
   }
 
-  TEST_CASE("max_sms below a Config's cluster is refused" * doctest::skip(build_arch < Arch::sm90)) {
+  TEST_CASE("max_sms below a Config's cluster is refused") {
+    if (skips_without(Arch::sm90)) return;
     Cases cases;
     add(cases, kernels(Group::pingpong_clusters),
         {.shape = {64, 64, 64}, .options = {.max_sms = 1}, .refusal = Refusal{.words = {"max_sms"}}});

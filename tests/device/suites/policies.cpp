@@ -9,8 +9,6 @@ using namespace harness;
 
 namespace {
 
-constexpr bool no_hopper = build_arch < Arch::sm90;
-
 void expect_split_k(Reduction reduction) {
   Cases cases;
   for (const Route& route : everywhere())
@@ -32,13 +30,16 @@ TEST_SUITE("policies") {
   TEST_CASE("the typical kernel of each policy") { expect_right(ragged_cases(kernels(Group::typical))); }
   TEST_CASE("mma in each layout and with warps that split K") { expect_right(ragged_cases(kernels(Group::mma))); }
   TEST_CASE("the required kernels with each reduction") { expect_right(ragged_cases(kernels(Group::required))); }
-  TEST_CASE("the default Hopper kernel in all eight layouts" * doctest::skip(no_hopper)) {
+  TEST_CASE("the default Hopper kernel in all eight layouts") {
+    if (skips_without(Arch::sm90)) return;
     expect_right(ragged_cases(kernels(Group::hopper_layouts)));
   }
-  TEST_CASE("odd tile widths" * doctest::skip(no_hopper)) {
+  TEST_CASE("odd tile widths") {
+    if (skips_without(Arch::sm90)) return;
     expect_right(ragged_cases(kernels(Group::hopper_odd_tiles)));
   }
-  TEST_CASE("pingpong in clusters" * doctest::skip(no_hopper)) {
+  TEST_CASE("pingpong in clusters") {
+    if (skips_without(Arch::sm90)) return;
     expect_right(ragged_cases(kernels(Group::pingpong_clusters)));
   }
 }
@@ -47,7 +48,10 @@ TEST_SUITE("split-k") {
   TEST_CASE("parallel") { expect_split_k(Reduction::parallel); }
   TEST_CASE("serial") { expect_split_k(Reduction::serial); }
   TEST_CASE("stream-K") { expect_split_k(Reduction::stream_k); }
-  TEST_CASE("through a cluster" * doctest::skip(no_hopper)) { expect_split_k(Reduction::cluster); }
+  TEST_CASE("through a cluster") {
+    if (skips_without(Arch::sm90)) return;
+    expect_split_k(Reduction::cluster);
+  }
 
   TEST_CASE("more slices than there is K or than there are SMs") {
     Cases cases;

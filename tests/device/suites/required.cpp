@@ -9,10 +9,9 @@ using namespace harness;
 
 namespace {
 
-constexpr bool no_hopper = build_arch < Arch::sm90;
-
 // Runs the `count` required kernels whose plan is as `wanted` says.
-void expect_row(std::size_t count, const Wanted& wanted) {
+void expect_row(std::size_t count, const Wanted& wanted, Arch needed = Arch::sm90) {
+  if (skips_without(needed)) return;
   const Routes row = kernels(Group::required, wanted);
   REQUIRE(row.size() == count);
   Cases cases;
@@ -43,9 +42,12 @@ bool is_cp_async(const Plan& plan, int alignment) {
 }
 
 void expect_simt_row(Tile tile, Type accumulator) {
-  expect_row(1, [&](const Plan& plan) {
-    return plan.math == Math::simt && plan.tile == tile && plan.accumulator == accumulator && plan.stages == 2;
-  });
+  expect_row(
+      1,
+      [&](const Plan& plan) {
+        return plan.math == Math::simt && plan.tile == tile && plan.accumulator == accumulator && plan.stages == 2;
+      },
+      Arch::sm75);
 }
 
 void expect_schedule_row(Schedule schedule) {
@@ -58,7 +60,7 @@ void expect_schedule_row(Schedule schedule) {
 
 } // namespace
 
-TEST_SUITE("required" * doctest::skip(no_hopper)) {
+TEST_SUITE("required") {
   TEST_CASE("128x128x32 with 3 stages") {
     expect_row(1,
                [](const Plan& plan) { return is_tma(plan, {128, 128, 32}, Type::f32, Type::f16) && plan.stages == 3; });
@@ -98,9 +100,6 @@ TEST_SUITE("required" * doctest::skip(no_hopper)) {
   }
   TEST_CASE("pingpong") { expect_schedule_row(Schedule::pingpong); }
   TEST_CASE("cooperative") { expect_schedule_row(Schedule::cooperative); }
-}
-
-TEST_SUITE("required") {
   TEST_CASE("SIMT 128x128x8") { expect_simt_row({128, 128, 8}, Type::f32); }
   TEST_CASE("SIMT 64x128x8") { expect_simt_row({64, 128, 8}, Type::f32); }
   TEST_CASE("SIMT 128x64x8") { expect_simt_row({128, 64, 8}, Type::f32); }
