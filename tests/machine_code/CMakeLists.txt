@@ -8,6 +8,9 @@ endif()
 add_test(NAME machine_code.library COMMAND ${inspect} --max-megabytes 25 $<TARGET_FILE:gemm_runtime>)
 add_test(NAME machine_code.device_tests COMMAND ${inspect} $<TARGET_FILE:gemm-device-tests>)
 
+add_test(NAME machine_code.host_headers
+         COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/host_headers.py ${PROJECT_SOURCE_DIR})
+
 # The inspection must be able to fail. These kernels are compiled by a test, to keep ptxas's complaints out of the build.
 add_test(NAME machine_code.compile_faulty
          COMMAND ${CMAKE_CUDA_COMPILER} -cubin -arch=sm_90a -o faulty.cubin ${CMAKE_CURRENT_SOURCE_DIR}/faulty.cu)

@@ -9,6 +9,9 @@ from pathlib import Path
 
 WGMMA = re.compile(r" [HIQ]GMMA\.")
 WAIT_FOR_EVERY_WGMMA = "WARPGROUP.DEPBAR.LE gsb0, 0x0"
+# The commonest kernel: f16 by TMA, in whole tiles of 128x256, with the plain epilogue.
+PLAIN = re.compile(r"ArchE90EtlNS_7OperandELNS_4TypeE0E.*TileELi128ELi256E.*WholeTiles.*TmaLoads.*PlainEpilogue")
+MAX_PLAIN_BYTES = 24 * 1024
 
 
 def dump(cuobjdump: Path, binary: Path, *options: str) -> str:
@@ -23,6 +26,10 @@ def local_bytes_by_kernel(cuobjdump: Path, binary: Path) -> dict[str, int]:
 def hopper_code_by_kernel(cuobjdump: Path, binary: Path) -> dict[str, str]:
     _, *parts = re.split(r"Function : (\S+)", dump(cuobjdump, binary, "-sass"))
     return {kernel: code for kernel, code in zip(parts[::2], parts[1::2], strict=True) if "hopper_kernel" in kernel}
+
+
+def code_bytes(code: str) -> int:
+    return 16 * len(re.findall(r"^\s+/\*[0-9a-f]{4,}\*/", code, re.MULTILINE))
 
 
 def hopper_faults(code: str) -> Iterator[str]:
@@ -48,6 +55,8 @@ def main() -> None:
     megabytes = arguments.binary.stat().st_size / 1e6
     faults = [f"uses local memory or a stack: {size} bytes in {kernel}" for kernel, size in local_bytes.items() if size]
     faults += [f"{fault}: {kernel}" for kernel, code in hopper_code.items() for fault in hopper_faults(code)]
+    plain_bytes = [code_bytes(code) for kernel, code in hopper_code.items() if PLAIN.search(kernel)]
+    faults += [f"the plain 128x256 kernel has {size} bytes of code" for size in plain_bytes if size >= MAX_PLAIN_BYTES]
     for fault in sorted(faults):
         print(fault)
     print(f"{len(local_bytes)} kernels, {len(hopper_code)} of them for Hopper, in {megabytes:.1f} MB", flush=True)
@@ -56,6 +65,8 @@ def main() -> None:
         sys.exit("the binary holds no kernel")
     if arguments.hopper and not any("UTMALDG" in code for code in hopper_code.values()):
         sys.exit("no Hopper kernel loads with TMA")
+    if arguments.hopper and not plain_bytes:
+        sys.exit("there is no plain 128x256 kernel")
     if megabytes >= arguments.max_megabytes:
         sys.exit(f"the limit is {arguments.max_megabytes} MB")
     sys.exit(1 if faults else 0)
