@@ -41,10 +41,11 @@ GEMM_DEVICE void consume(const Scheduler& scheduler, const Mainloop& mainloop, c
       consumer.pipeline.skip(job.k_tiles());
       continue;
     }
-    epilogue.prepare(place.in(job.origin));
+    const Position at = computed_here(place.in(job.origin));
+    epilogue.prepare(at);
     Accumulators<P> accumulators;
     multiply(consumer, mainloop.variant, job.k_tiles(), accumulators);
-    if (reduce<P>(scheduler, job, place, accumulators)) epilogue.finish(place.in(job.origin), accumulators);
+    if (reduce<P>(scheduler, job, place, accumulators)) epilogue.finish(at, accumulators);
   }
   epilogue.wait_for_stores();
 }

@@ -44,6 +44,9 @@ struct LaunchShape {
 Status launch_kernel(const Context& context, const void* kernel, LaunchShape shape, const Options& options,
                      std::initializer_list<const void*> arguments);
 
+// Whether the stream is being captured, and its next node will follow one of this library's kernels directly.
+bool follows_own_kernel(cudaStream_t stream);
+
 // How many clusters of this shape can run at once in `stream`, which belongs to the current context.
 Status count_clusters(const Context& context, const void* kernel, LaunchShape shape, cudaStream_t stream,
                       int& clusters);

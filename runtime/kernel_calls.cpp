@@ -75,7 +75,18 @@ LoadedKernel& recent_slot(const void* address) {
   return recent[reinterpret_cast<std::uintptr_t>(address) * golden_ratio >> (64 - index_bits)];
 }
 
+thread_local cudaGraphNode_t last_captured = nullptr; // the node of this thread's latest launch in a capture
+
+bool ends_in_own_kernel(const Capture& capture) {
+  return capture.last_nodes.size() == 1 && capture.last_nodes[0] == last_captured;
+}
+
 } // namespace
+
+bool follows_own_kernel(cudaStream_t stream) {
+  Capture capture;
+  return last_captured != nullptr && capture_of(stream, capture) && ends_in_own_kernel(capture);
+}
 
 Status launch_kernel(const Context& context, const void* kernel, LaunchShape shape, const Options& options,
                      std::initializer_list<const void*> arguments) {
@@ -85,11 +96,10 @@ Status launch_kernel(const Context& context, const void* kernel, LaunchShape sha
 
   // Dependent launch gains about a microsecond behind a kernel that lets the next one start early, as ours do. In a
   // graph it costs 0.3 us behind any other, and a capture shows which of the two this launch follows.
-  thread_local cudaGraphNode_t last_captured = nullptr;
   Capture capture;
   GEMM_TRY(capture_of(options.stream, capture));
   const bool captured = capture.status == cudaStreamCaptureStatusActive;
-  const bool may_gain = !captured || (capture.last_nodes.size() == 1 && capture.last_nodes[0] == last_captured);
+  const bool may_gain = !captured || ends_in_own_kernel(capture);
 
   CUlaunchAttribute attributes[2];
   unsigned count = 0;

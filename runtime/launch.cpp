@@ -77,8 +77,9 @@ Status launch(const Context& context, const KernelSet& set, const void* functor,
                                          shape.b_k_major, options.popcount == Popcount::of_xor});
   const Formula formula = formula_of(problem);
   const std::uint64_t token = tiling.slots_offset > 0 ? new_token() : 1;
+  const bool starts_early = min(shape.m, shape.n) <= 128 && options.max_sms == 0 && follows_own_kernel(options.stream);
   DriverMapEncoder maps(context);
-  const Launch how{set.build, a, b, d, formula, shape, tiling, variant, scratch, token, maps};
+  const Launch how{set.build, a, b, d, formula, shape, tiling, variant, scratch, token, starts_early, maps};
   if (problem.reads_operands()) {
     if (variant < 0) return unsupported(plan.arch, " multiplies b1 only with Popcount::of_xor");
     GEMM_TRY(launch_multiply(context, set, functor, how, maps, options));

@@ -16,7 +16,7 @@ public:
     return Status(Code::cuda_error, "encoding a tensor map failed with driver error ", static_cast<int>(result_));
   }
 
-  void encode(TensorMap& map, const AnyView& view, Type type, int box_line_bytes, int box_lines) override {
+  void encode(TensorMap& map, const AnyView& view, Type type, BoxShape box) override {
     const int size = bytes(type);
     const bool batched = view.batches > 1 && view.batch_stride != 0;
     const auto wide = [](Index value) { return static_cast<cuuint64_t>(value); };
@@ -24,19 +24,21 @@ public:
     // The stride of a dimension of one is never used, but must be a multiple of 16 all the same.
     const cuuint64_t pitch = round_up(wide((view.lines() > 1 ? view.pitch : view.line_length()) * size), 16);
     const cuuint64_t strides[] = {pitch, batched ? wide(view.batch_stride * size) : pitch};
-    const cuuint32_t box[] = {static_cast<cuuint32_t>(box_line_bytes / size), static_cast<cuuint32_t>(box_lines), 1};
+    const cuuint32_t sides[] = {static_cast<cuuint32_t>(box.line_bytes / size), static_cast<cuuint32_t>(box.lines), 1};
     const cuuint32_t steps[] = {1, 1, 1};
     const CUtensorMapDataType element = type == Type::tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
                                         : size == 4        ? CU_TENSOR_MAP_DATA_TYPE_UINT32
                                         : size == 2        ? CU_TENSOR_MAP_DATA_TYPE_UINT16
                                                            : CU_TENSOR_MAP_DATA_TYPE_UINT8;
-    const CUtensorMapSwizzle swizzle = box_line_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
-                                       : box_line_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
-                                       : box_line_bytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
+    const CUtensorMapSwizzle swizzle = box.line_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+                                       : box.line_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                       : box.line_bytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
                                                               : CU_TENSOR_MAP_SWIZZLE_NONE;
     const CUresult result = driver_.encode_tensor_map(
-        reinterpret_cast<CUtensorMap*>(&map), element, 3, const_cast<void*>(view.data()), extents, strides, box, steps,
-        CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+        reinterpret_cast<CUtensorMap*>(&map), element, 3, const_cast<void*>(view.data()), extents, strides, sides,
+        steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+        box.reads_ahead ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (result_ == CUDA_SUCCESS) result_ = result;
   }
 

@@ -16,8 +16,13 @@ struct Repacking {
     const Index line_bytes = ceil_div((k_major ? k : outer) * bits(type), 8);
     return round_up(line_bytes, line_bytes > 128 ? 128 : 32);
   }
+  // An operand whose lines overlap can have a copy too large to count. No memory holds that, so it is cut off.
   [[nodiscard]] constexpr Index bytes(Index outer, Index k, Index batches) const {
-    return needed ? round_up(pitch_bytes(outer, k) * (k_major ? outer : k) * batches, 256) : 0;
+    if (!needed) return 0;
+    constexpr double most = 0x1p52;
+    const Index lines = (k_major ? outer : k) * batches;
+    return round_up(
+        static_cast<Index>(min(static_cast<double>(pitch_bytes(outer, k)) * static_cast<double>(lines), most)), 256);
   }
 };
 

@@ -22,6 +22,16 @@ public:
 
   GEMM_DEVICE void finish(Position at, S& accumulators) {
     if constexpr (scales) update_in_place_if(factor_ != 1, [&] { Formula::scale(accumulators.values, factor_); });
+    if constexpr (element_bytes == 4) store<Value>(at, accumulators);
+    else if (P::type(this->d_) == Type::bf16) store<bf16>(at, accumulators);
+    else store<f16>(at, accumulators);
+  }
+
+private:
+  Value factor_;
+  PairStager<width> pairs_{P::row_major(this->d_)};
+
+  template <class T> GEMM_DEVICE void store(Position at, const S& accumulators) {
     const bool row_major = P::row_major(this->d_);
 #pragma unroll
     for (int block = 0; block < S::blocks; ++block, at.row += S::row_step) {
@@ -34,7 +44,7 @@ public:
           values[i] = accumulators.at(block, min(subtile * width / 2 + i, S::in_block - 1));
         char* buffer = this->acquire();
         if constexpr (element_bytes == 4) stage_values<Value>(buffer, width, row_major, 0, values);
-        else stage_pairs<width>(buffer, P::type(this->d_) == Type::bf16, row_major, 0, values);
+        else pairs_.template stage<T>(buffer, 0, values);
         const Position to{at.row, at.column + subtile * width, at.batch};
         if (may_end_short && subtile == subtiles - 1)
           this->template send<true>({width, element_bytes, row_major}, to, this->d_.columns_of_warp - subtile * width);
@@ -42,9 +52,6 @@ public:
       }
     }
   }
-
-private:
-  Value factor_;
 };
 
 } // namespace gemm::detail

@@ -41,22 +41,32 @@ GEMM_DEVICE void stage_values(char* buffer, int columns, bool row_major, int fir
 
 // The same for 16-bit types on Hopper, where one stmatrix moves 16 x 16. Matrix j of its four lies 8 * (j % 2) rows
 // down, and 8 * (j / 2) columns along.
-template <int columns, int count>
-GEMM_DEVICE void stage_pairs(char* buffer, bool is_bf16, bool row_major, int first_column,
-                             const float (&values)[count]) {
-  constexpr SubtileLayout by_rows{columns, 2, true};
-  constexpr SubtileLayout by_columns{columns, 2, false};
-  const int lane = LaneLayout().lane();
-  const int first = row_major ? by_rows.offset(lane % 16, first_column + lane / 16 * 8)
-                              : by_columns.offset(lane / 8 % 2 * 8, first_column + lane / 16 * 8 + lane % 8);
-#pragma unroll
-  for (int i = 0; i < count; i += 8) {
-    std::uint32_t pairs[4];
-#pragma unroll
-    for (int j = 0; j < 4; ++j) pairs[j] = ptx::pack(is_bf16, values[i + 2 * j], values[i + 2 * j + 1]);
-    const int along = row_major ? by_rows.offset(0, 2 * i) : by_columns.offset(0, 2 * i);
-    ptx::store_matrices(!row_major, ptx::shared_address(buffer) + (first ^ along), pairs);
+template <int columns> class PairStager {
+public:
+  GEMM_DEVICE explicit PairStager(bool row_major) : row_major_(row_major) {
+    constexpr SubtileLayout by_rows{columns, 2, true};
+    constexpr SubtileLayout by_columns{columns, 2, false};
+    const int lane = LaneLayout().lane();
+    first_ = row_major ? by_rows.offset(lane % 16, lane / 16 * 8)
+                       : by_columns.offset(lane / 8 % 2 * 8, lane / 16 * 8 + lane % 8);
   }
-}
+
+  template <class T, int count>
+  GEMM_DEVICE void stage(char* buffer, int first_column, const float (&values)[count]) const {
+    const int column_bytes = row_major_ ? 2 : 32;
+#pragma unroll
+    for (int i = 0; i < count; i += 8) {
+      std::uint32_t pairs[4];
+#pragma unroll
+      for (int j = 0; j < 4; ++j) pairs[j] = ptx::pack<T>(values[i + 2 * j], values[i + 2 * j + 1]);
+      ptx::store_matrices(!row_major_, ptx::shared_address(buffer) + (first_ ^ (first_column + 2 * i) * column_bytes),
+                          pairs);
+    }
+  }
+
+private:
+  bool row_major_;
+  int first_; // the lane's row of the first matrices
+};
 
 } // namespace gemm::detail

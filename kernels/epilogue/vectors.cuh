@@ -9,17 +9,27 @@ namespace gemm::detail {
 template <class P, bool gated> class DeviceEpilogue<P, RegisterEpilogue<gated>> : public Staging<P> {
   using S = Accumulators<P, float>;
   static constexpr int half = S::columns / 2;
+  static constexpr int max_vectors = 3;
+  // Lane l loads the elements l, l + 32, ... of a vector, and shuffles bring them to where they are needed.
+  static constexpr int in_lane = max(ceil_div(S::columns, 32), 2 * S::blocks - 1);
+  static constexpr bool holds_vectors = P::plan.registers - P::plan.accumulator_registers >= 56 + max_vectors * in_lane;
+  struct Loaded {
+    std::uint32_t bits[in_lane];
+  };
 
 public:
   GEMM_DEVICE DeviceEpilogue(const RegisterEpilogue<gated>& arguments, const Identity& /*functor*/, int warp_index)
       : Staging<P>(arguments.d, warp_index), formula_(arguments.formula),
         factor_(formula_.factor.template read<float>()) {}
 
-  // So that the vectors come from a cache once the mainloop is over.
-  GEMM_DEVICE void prepare(Position at) const {
-#pragma unroll 1
-    for (int index = 0; index < formula_.term_count; ++index)
-      ptx::prefetch(element_at(formula_.terms[index], at, 8 * LaneLayout().lane()));
+  // The vectors arrive during the mainloop: in registers if there are enough, and otherwise in a cache.
+  GEMM_DEVICE void prepare(Position at) {
+#pragma unroll(holds_vectors ? max_vectors : 1)
+    for (int index = 0; index < max_vectors; ++index) {
+      if (index >= formula_.term_count) break;
+      if constexpr (holds_vectors) held_[index] = load(formula_.terms[index], at);
+      else ptx::prefetch(element_at(formula_.terms[index], at, 8 * LaneLayout().lane()));
+    }
   }
 
   GEMM_DEVICE void finish(Position at, Accumulators<P>& accumulators) {
@@ -47,6 +57,7 @@ public:
 private:
   const Formula& formula_;
   float factor_;
+  Loaded held_[holds_vectors ? max_vectors : 1] = {}; // the next one first
 
   // The element of a vector at `offset` from `at`, along the rows or the tile's columns. Beyond D, its edge repeats.
   [[nodiscard]] GEMM_DEVICE const char* element_at(const Term& term, Position at, int offset) const {
@@ -60,22 +71,32 @@ private:
     return reinterpret_cast<const char*>(term.data.as<f16>() + (element << (term.type == Type::f32 ? 1 : 0)));
   }
 
-  // Lane l loads the elements l, l + 32, ... of a vector, and shuffles bring them to where they are needed.
-  [[nodiscard]] GEMM_DEVICE auto fetch(const Term& term, Position at) const {
-    constexpr int count = max(ceil_div(S::columns, 32), 2 * S::blocks - 1);
-    const LaneLayout lane;
-    float elements[count];
-    const auto load = [&]<class Stored>(Stored, auto widen) {
+  // The elements stay as they are stored, since converting them would mean waiting for them.
+  [[nodiscard]] GEMM_DEVICE Loaded load(const Term& term, Position at) const {
+    const int lane = LaneLayout().lane();
+    Loaded loaded;
+    const auto load_as = [&]<class Stored>(Stored) {
 #pragma unroll
-      for (int i = 0; i < count; ++i)
-        elements[i] = widen(load_global<Stored>(element_at(term, at, 32 * i + lane.lane())));
+      for (int i = 0; i < in_lane; ++i) loaded.bits[i] = load_global<Stored>(element_at(term, at, 32 * i + lane));
     };
-    if (term.type == Type::f32) load(float{}, [](float element) { return element; });
-    else
-      load(std::uint16_t{}, [&](std::uint16_t bits) {
-        const float as_f16 = f16::from_bits(bits);
-        return term.type == Type::f16 ? as_f16 : float{bf16::from_bits(bits)};
-      });
+    if (term.type == Type::f32) load_as(std::uint32_t{});
+    else load_as(std::uint16_t{});
+    return loaded;
+  }
+
+  // For Formula::apply_terms.
+  [[nodiscard]] GEMM_DEVICE auto fetch(const Term& term, Position at) {
+    const Loaded loaded = holds_vectors ? held_[0] : load(term, at);
+#pragma unroll
+    for (int index = 1; index < (holds_vectors ? max_vectors : 1); ++index) held_[index - 1] = held_[index];
+    float elements[in_lane];
+#pragma unroll
+    for (int i = 0; i < in_lane; ++i) {
+      const float as_f16 = f16::from_bits(static_cast<std::uint16_t>(loaded.bits[i]));
+      const auto as_wider = reinterpret<float>(loaded.bits[i] << (term.type == Type::bf16 ? 16 : 0));
+      elements[i] = term.type == Type::f16 ? as_f16 : as_wider;
+    }
+    const LaneLayout lane;
     return [=, by_rows = term.column_stride == 0](auto body) {
       if (by_rows) {
 #pragma unroll
@@ -103,15 +124,17 @@ private:
     constexpr int spare_registers = P::plan.registers - S::blocks * S::in_block;
     constexpr bool whole = gated ? spare_registers >= 112 && half % width == 0 : spare_registers >= 72;
     constexpr int step_width = whole ? width : min(width, 32);
+    const bool row_major = P::row_major(this->d_);
+    const PairStager<width> pairs(row_major);
     const auto stage = [&](char* buffer, int step, int column, Position /*first*/) {
       float values[step_width / 2];
       float up_values[step_width / 2] = {};
       pick(values, results, step);
       if constexpr (gated) pick(up_values, results, step + half / step_width);
       formula_.activate_and_gate(values, gated, up_values);
-      const bool row_major = P::row_major(this->d_);
       if constexpr (element_bytes == 4) stage_values<float>(buffer, width, row_major, column, values);
-      else stage_pairs<width>(buffer, P::type(this->d_) == Type::bf16, row_major, column, values);
+      else if (P::type(this->d_) == Type::bf16) pairs.template stage<bf16>(buffer, column, values);
+      else pairs.template stage<f16>(buffer, column, values);
     };
     this->template store_in_steps<S, width, step_width>(at, element_bytes, stage);
   }

@@ -30,7 +30,7 @@ public:
   // Lane i tells block i of the worker when a stage is free.
   template <class Arguments>
   GEMM_DEVICE Consumer(const Arguments& arguments, const BlockPlace& place, int warpgroup)
-      : pipeline(arguments), turns(warpgroup, lead_of(arguments)), group(warpgroup), tells_(lane() < place.blocks),
+      : pipeline(arguments), turns(warpgroup), group(warpgroup), tells_(lane() < place.blocks),
         empty_(Barriers<P>::empty(0).in_block(ptx::cluster_rank() - place.rank + (tells_ ? lane() : 0))) {}
 
   GEMM_DEVICE void wait_for_stage() const {
@@ -75,11 +75,6 @@ public:
 private:
   bool tells_;
   ptx::Mbarrier empty_;
-
-  template <class Arguments> static GEMM_DEVICE int lead_of(const Arguments& arguments) {
-    if constexpr (P::plan.loader == Loader::tma) return arguments.lead;
-    else return 0;
-  }
 
   // Only a descriptor's low word changes.
   template <Side side, bool k_major>

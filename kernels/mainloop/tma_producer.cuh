@@ -31,12 +31,17 @@ public:
   GEMM_DEVICE void send(const Pipeline<P>& pipeline) {
     pipeline.full().arrive_expecting(share_.bytes);
     std::uint32_t to = ptx::shared_address(pipeline.stage()) + offset_;
-    ptx::Box box = box_;
-#pragma unroll 1
-    for (int left = share_.boxes; left > 0; --left, to += atom_bytes_, box.along_line += row_elements_)
+    for_each_box(box_, [&](ptx::Box box) {
       ptx::tma_load(to, *map_, box, pipeline.full(), static_cast<std::uint16_t>(receivers_), policy_);
-    box_.along_line += k_major_ ? P::plan.tile.k : 0;
-    box_.line += k_major_ ? 0 : P::plan.tile.k;
+      to += atom_bytes_;
+    });
+  }
+
+  // L2 is coherent, so k-tiles can be fetched into it while the previous kernel may still write the operand.
+  GEMM_DEVICE void prefetch(int k_tiles) const {
+    ptx::Box first = box_;
+#pragma unroll 1
+    for (; k_tiles > 0; --k_tiles) for_each_box(first, [&](ptx::Box box) { ptx::tma_prefetch(*map_, box); });
   }
 
 private:
@@ -49,6 +54,15 @@ private:
   ptx::Box box_;
   int offset_;
   int receivers_;
+
+  // Of the k-tile that starts at `first`, which then moves on to the next.
+  template <class Body> GEMM_DEVICE void for_each_box(ptx::Box& first, Body&& body) const {
+    ptx::Box box = first;
+#pragma unroll 1
+    for (int left = share_.boxes; left > 0; --left, box.along_line += row_elements_) body(box);
+    first.along_line += k_major_ ? P::plan.tile.k : 0;
+    first.line += k_major_ ? 0 : P::plan.tile.k;
+  }
 };
 
 template <class P, class Scheduler>
@@ -67,10 +81,12 @@ GEMM_DEVICE void produce(const TmaLoads& arguments, const Scheduler& scheduler, 
     const BlockPlace place = place_of_block(scheduler);
     const Job job = scheduler.job(place, step);
     if (!job) break;
-    TmaSender<P> sender(arguments, arguments.entries[opaque(warp_index)], place, job);
+    const Loads& loads = arguments.entries[opaque(warp_index)];
+    TmaSender<P> sender(arguments, loads, place, job);
     if (step == 0)
       compute_before_waiting(sender.coordinates(), [&] {
         Barriers<P>::wait_until_initialised(blocks);
+        if constexpr (packs_stages(P::build)) sender.prefetch(min(loads.prefetched_k_tiles, job.k_tiles()));
         ptx::wait_for_previous_kernel();
       });
 #pragma unroll 1

@@ -12,10 +12,11 @@ namespace gemm::detail {
 
 template <class P> class Turns {
   static constexpr bool pingpong = P::plan.schedule == Schedule::pingpong;
-  static constexpr bool staggers = leading_k_tiles(P::plan) > 0;
+  static constexpr int lead = leading_k_tiles(P::plan);
+  static constexpr bool staggers = lead > 0;
 
 public:
-  GEMM_DEVICE Turns(int consumer, int lead) : consumer_(consumer), lead_(lead), phase_(1 - consumer) {}
+  GEMM_DEVICE explicit Turns(int consumer) : consumer_(consumer), phase_(1 - consumer) {}
 
   static GEMM_DEVICE void initialise(int consumer) {
     if constexpr (pingpong || staggers) Barriers<P>::turn(consumer).init(4);
@@ -25,9 +26,9 @@ public:
   GEMM_DEVICE void begin(int k_tiles, int stages) {
     if constexpr (pingpong) wait();
     if constexpr (!staggers) return;
-    const bool staggered = k_tiles > stages && lead_ > 0;
+    const bool staggered = k_tiles > stages;
     passes_ = staggered && consumer_ == 0;
-    waits_at_ = staggered && consumer_ == 1 ? k_tiles - lead_ : -1;
+    waits_at_ = staggered && consumer_ == 1 ? k_tiles - lead : -1;
   }
 
   GEMM_DEVICE void before(int k_tile) {
@@ -41,7 +42,6 @@ public:
 
 private:
   int consumer_;
-  int lead_;
   int phase_; // the first warpgroup's first wait passes at once
   int waits_at_ = -1;
   bool passes_ = false;

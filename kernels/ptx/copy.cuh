@@ -16,6 +16,11 @@ struct Box {
 GEMM_DEVICE void prefetch(const void* global) { asm volatile("prefetch.global.L1 [%0];" ::"l"(global)); }
 GEMM_DEVICE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 
+GEMM_DEVICE void tma_prefetch(const TensorMap& map, Box box) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map), "r"(box.along_line),
+               "r"(box.line), "r"(box.batch));
+}
+
 // The L2 policies that `createpolicy` would make.
 inline constexpr std::uint64_t evict_normal = 0x1000000000000000;
 inline constexpr std::uint64_t evict_first = 0x12F0000000000000;
@@ -78,7 +83,7 @@ template <bool transpose> GEMM_DEVICE void load_matrices(std::uint32_t (&to)[4],
                  : "memory");
 }
 
-// The next two choose by a predicate, which costs a cycle where a branch would cost thirty, and keeps code in one copy.
+// A predicate chooses the form. It costs a cycle where a branch would cost thirty, and keeps the caller in one copy.
 GEMM_DEVICE void store_matrices(bool transpose, std::uint32_t row, const std::uint32_t (&from)[4]) {
   asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0;"
                "@p stmatrix.sync.aligned.x4.m8n8.trans.shared.b16 [%0], {%1, %2, %3, %4};"
@@ -87,12 +92,11 @@ GEMM_DEVICE void store_matrices(bool transpose, std::uint32_t row, const std::ui
                : "memory");
 }
 
-// Rounds two floats into the halves of a register, as bf16 or as f16.
-GEMM_DEVICE std::uint32_t pack(bool to_bf16, float low, float high) {
+// Rounds two floats into the halves of a register.
+template <class T> GEMM_DEVICE std::uint32_t pack(float low, float high) {
   std::uint32_t pair = 0;
-  asm("{ .reg .pred p; setp.ne.b32 p, %3, 0; cvt.rn.f16x2.f32 %0, %1, %2; @p cvt.rn.bf16x2.f32 %0, %1, %2; }"
-      : "=&r"(pair)
-      : "f"(high), "f"(low), "r"(int{to_bf16}));
+  if constexpr (std::same_as<T, f16>) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  else asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   return pair;
 }
 

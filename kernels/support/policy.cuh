@@ -54,6 +54,9 @@ struct WarpPlace {
   }
 };
 
+// A position takes about 200 ns to work out. Otherwise the compiler leaves that until the epilogue needs it.
+GEMM_DEVICE Position computed_here(Position at) { return {opaque(at.row), opaque(at.column), opaque(at.batch)}; }
+
 // It is worked out afresh at each use, or else all that follows from it would be kept in registers between jobs.
 template <class Scheduler> GEMM_DEVICE BlockPlace place_of_block(const Scheduler& scheduler) {
   return scheduler.place(opaque(static_cast<int>(blockIdx.x)));

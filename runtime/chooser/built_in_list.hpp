@@ -3,8 +3,6 @@
 
 #include "kernel_list.hpp"
 
-#include <string_view>
-
 namespace gemm::detail {
 
 template <> struct BuiltInList<Arch::sm90> : KernelList {
@@ -31,12 +29,8 @@ private:
     for (const int n : {192, 160, 128, 96}) pingpong(Type::f16, {64, n});
     pingpong(Type::f16, {64, 64, 128}, 5); // longer lines are read from memory faster
     pingpong(Type::f16, {64, 32, 128}, 4); // half of an SM's shared memory: the next kernel's blocks fit beside it
-    pingpong(Type::f16, {64, 64, 256});
     pingpong(Type::f16, {64, 32, 256});
-    pingpong(Type::f16, {64, 128, 128});
-    cooperative(Type::f16, {128, 96});
-    cooperative(Type::f16, {128, 64, 128});
-    for (const Tile tile : {Tile{192, 208}, {192, 192}, {64, 256}})
+    for (const Tile tile : {Tile{192, 208}, {64, 256}})
       add(Type::f16, Math::wgmma, tile).schedule = Schedule::cooperative_n;
     Config& copying = cooperative(Type::f16, {128, 256});
     copying.a.alignment = copying.b.alignment = 4;
@@ -51,13 +45,9 @@ private:
     pingpong(Type::s8, {64, 16, 256}, 4);
     pingpong(Type::e4m3, {64, 16, 256}, 4);
     pingpong(Type::s8, {64, 64, 256});
-    pingpong(Type::e4m3, {64, 64, 256});
     cooperative(Type::e4m3, {256, 128});
     for (const int n : {192, 144, 128}) cooperative(Type::e4m3, {128, n});
   }
 };
-
-// Programs name kernels in Options::kernel. So when a released kernel is dropped, its name selects the nearest one.
-inline constexpr std::pair<std::string_view, std::string_view> retired_names[] = {{"", ""}};
 
 } // namespace gemm::detail

@@ -55,8 +55,6 @@ const std::vector<BuiltInKernel>& built_in_table(Arch gpu) {
 const BuiltInKernel* find_built_in(std::string_view name, Arch gpu) {
   for (const BuiltInKernel& kernel : built_in_table(gpu))
     if (kernel.name == name) return &kernel;
-  for (const auto& [retired, successor] : retired_names)
-    if (name == retired && !name.empty()) return find_built_in(successor, gpu);
   return nullptr;
 }
 

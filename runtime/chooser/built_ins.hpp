@@ -18,7 +18,7 @@ struct BuiltInKernel {
 // The kernels for a GPU of this architecture.
 const std::vector<BuiltInKernel>& built_in_table(Arch gpu);
 
-// Null if none of them has that name, or had it in a release.
+// Null if none of them has that name.
 const BuiltInKernel* find_built_in(std::string_view name, Arch gpu);
 
 } // namespace gemm::detail

@@ -65,13 +65,15 @@ bool same_way(const Decision& a, const Decision& b) {
 // Calls `find(request, decision)`, and again with less room if the caller's workspace is too small for what it found.
 // If nothing fits, the first answer stands, and the call fails with its size.
 Status within_workspace(const Problem& problem, Request request, Decision& decision, auto find) {
-  GEMM_TRY(find(request, decision));
+  Status status = find(request, decision);
   const Options& options = problem.options;
   const auto room = static_cast<Index>(min(options.workspace.bytes, std::size_t{INT64_MAX}));
   const bool forced = options.split_k > 1 || options.reduction == Reduction::stream_k;
-  if (options.workspace.data == nullptr || decision.workspace_bytes <= room || forced) return {};
-  request.room = room;
-  if (Decision smaller; find(request, smaller) && smaller.workspace_bytes <= room) decision = smaller;
+  if (options.workspace.data == nullptr || forced || (status && decision.workspace_bytes <= room)) return status;
+  request.room = min(room, workspace_limit);
+  Decision smaller;
+  if (!find(request, smaller) || smaller.workspace_bytes > room) return status;
+  decision = smaller;
   return {};
 }
 

@@ -20,12 +20,18 @@ struct alignas(128) TensorMap {
   std::uint64_t opaque[16] = {};
 };
 
+// What one TMA instruction moves: `lines` lines of `line_bytes`, swizzled to that width.
+struct BoxShape {
+  int line_bytes;
+  int lines;
+  bool reads_ahead = false; // a miss in L2 fetches 256 bytes, not 128
+};
+
 // Only the CUDA driver can write a tensor map, so the runtime implements this.
 class MapEncoder {
 public:
-  // For boxes of `box_lines` lines of `box_line_bytes`, swizzled to that width. The view is aligned to 16 bytes.
-  // `type` is the view's, or tf32, for which TMA rounds as it loads.
-  virtual void encode(TensorMap& map, const AnyView& view, Type type, int box_line_bytes, int box_lines) = 0;
+  // The view is aligned to 16 bytes. `type` is the view's, or tf32, for which TMA rounds as it loads.
+  virtual void encode(TensorMap& map, const AnyView& view, Type type, BoxShape box) = 0;
 
 protected:
   ~MapEncoder() = default;
@@ -43,6 +49,7 @@ struct Launch {
   int variant;         // the mainloop's
   char* scratch;       // holds the Tiling's workspace
   std::uint64_t token; // random, and never 0
+  bool starts_early;   // a thin product that is known to start while the previous kernel still runs
   MapEncoder& maps;
 };
 

@@ -75,10 +75,13 @@ constexpr bool can_gate(const Plan& plan) {
 // Of a Hopper kernel.
 constexpr int warps_on_tile(const Plan& plan) { return plan.schedule == Schedule::pingpong ? 4 : 8; }
 
-// How far one of two cooperating warpgroups runs ahead at the end of a tile: see Turns. Two stages are left for the
-// loads in flight. A promoting warpgroup cannot keep the tensor cores busy alone.
+// How far one of two cooperating warpgroups runs ahead at the end of a tile: see Turns. That hides its stores, which
+// take about as long as 256 bytes of K, and a large tile gains from more. A promoting warpgroup cannot keep the tensor
+// cores busy alone.
 constexpr int leading_k_tiles(const Plan& plan) {
-  return plan.schedule == Schedule::pingpong || promotes(plan) ? 0 : min(plan.stages - 2, 2);
+  if (plan.schedule == Schedule::pingpong || plan.loader != Loader::tma || promotes(plan)) return 0;
+  const int lead_bytes = plan.tile.m * plan.tile.n > 128 * 128 ? 384 : 256;
+  return min(plan.stages - 1, lead_bytes / k_bytes(plan, plan.tile.k));
 }
 
 // An MN-major B is swizzled in rows of 32 bytes or more, and a warpgroup's columns start on a whole row.

@@ -19,8 +19,10 @@ template <bool gated> struct RegisterEpilogue {
     return shape.only_vectors && takes(shape.d_type) && is_gated(shape.activation) == gated;
   }
 
+  // A kernel that leaves the formula to the reducing kernel must not load its terms, which may be no vectors.
   explicit RegisterEpilogue(const Launch& launch)
-      : formula(launch.formula), d(launch, subtile_columns(launch.build.plan, bytes(launch.d.type))) {}
+      : formula(launch.tiling.reduced_slices > 0 ? Formula{} : launch.formula),
+        d(launch, subtile_columns(launch.build.plan, bytes(launch.d.type))) {}
 
 private:
   static constexpr bool takes(Type output) { return bits(output) == 16 || (output == Type::f32 && !gated); }

@@ -28,8 +28,9 @@ struct alignas(16) Loads {
   int row_bytes = 0;
   int row_elements_log2 = 0;
   int atoms = 0;
-  int receivers = 0;  // the multicast mask, as the first block that needs a tile sees it; 0 for none
-  int edge_lines = 0; // of the box that meets the edge; 0 if it is whole
+  int receivers = 0;                   // the multicast mask, as the first block that needs a tile sees it; 0 for none
+  std::int16_t edge_lines = 0;         // of the box that meets the edge; 0 if it is whole
+  std::int16_t prefetched_k_tiles = 0; // into L2, while the previous kernel still runs
   bool is_b = false;
   bool k_major = true;
   bool batched = false;
@@ -45,7 +46,7 @@ struct alignas(16) Loads {
     // If there is less than a tile, the senders share out what there is, in whole swizzle groups.
     if (extent < tile) tile_extent = min(tile, senders == 1 ? extent : round_up(extent, 8 * senders));
     box_lines = (k_major ? tile_extent : layout.lines) / senders;
-    if (k_major) edge_lines = operand_extent % box_lines;
+    if (k_major) edge_lines = static_cast<std::int16_t>(operand_extent % box_lines);
   }
 
   // Of the tile that starts at D's row or column `start`.
@@ -101,15 +102,13 @@ struct TmaLoads {
   Loads entries[max_entries];
   int entry_count = 2;
   int variant;
-  int lead; // see Turns
   Stages stages;
   InputMaps maps[2];
 
   static constexpr bool serves(const Plan& plan) { return plan.loader == Loader::tma; }
 
   explicit TmaLoads(const Launch& launch)
-      : entries{entry(launch, Side::a), entry(launch, Side::b)}, variant(launch.variant),
-        lead(leading_k_tiles(launch.build.plan)), stages(launch.build.plan) {
+      : entries{entry(launch, Side::a), entry(launch, Side::b)}, variant(launch.variant), stages(launch.build.plan) {
     const Plan& plan = launch.build.plan;
     Loads& b = entries[1];
     if (packs_stages(launch.build))
@@ -121,8 +120,10 @@ struct TmaLoads {
       if (loads.k_major) loads.atom_bytes = stages.atom_bytes[side];
       const AnyView& view = side == 0 ? launch.a : launch.b;
       const Type type = plan.a.type == Type::tf32 ? Type::tf32 : view.type;
-      launch.maps.encode(maps[side].inner, view, type, loads.row_bytes, loads.box_lines);
-      if (loads.edge_lines > 0) launch.maps.encode(maps[side].edge, view, type, loads.row_bytes, loads.edge_lines);
+      const BoxShape box{loads.row_bytes, loads.box_lines, streams_short_lines(loads, launch.shape)};
+      launch.maps.encode(maps[side].inner, view, type, box);
+      if (loads.edge_lines > 0)
+        launch.maps.encode(maps[side].edge, view, type, {box.line_bytes, loads.edge_lines, box.reads_ahead});
     }
     if (!launch.tiling.gates) return;
     Loads& up = entries[entry_count++] = b;
@@ -146,7 +147,18 @@ private:
     loads.is_b = is_b;
     loads.batched = is_b ? shape.b_batched : shape.a_batched;
     loads.evicts_first = (loads.batched || shape.batches == 1) && passes_through(is_b, shape, launch.tiling);
+    // Enough to keep the memory busy while the previous kernel ends. The real loads queue behind it.
+    constexpr int prefetched_bytes = 64 * 1024;
+    if (launch.starts_early && loads.evicts_first)
+      loads.prefetched_k_tiles =
+          static_cast<std::int16_t>(min(prefetched_bytes / (loads.tile_extent * k_bytes(plan, plan.tile.k)), 16));
     return loads;
+  }
+
+  // Memory is faster in longer runs than the 128 bytes that a k-tile takes of a line. That shows in an operand that is
+  // multiplied by few rows, so there L2 fetches the next k-tile's too.
+  static constexpr bool streams_short_lines(const Loads& loads, const Shape& shape) {
+    return loads.k_major && loads.atoms == 1 && (loads.is_b ? shape.m : shape.n) <= 320;
   }
 
   // Whether an operand should leave L2 first, and so not push out what is read again: the other, or partial sums.

@@ -20,7 +20,8 @@ public:
   // A block calls this with step 0, 1, ... until no job is left.
   [[nodiscard]] constexpr Job job(const BlockPlace& place, int step) const {
     const int tile = place.worker + step * workers_;
-    return {grid_.origin(place, tile), 0, tile < tiles_ ? k_tiles_ : 0};
+    if (tile >= tiles_) return {};
+    return {grid_.origin(place, tile), 0, k_tiles_};
   }
 
 private:
