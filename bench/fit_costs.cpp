@@ -27,13 +27,19 @@ namespace {
 using namespace gemm::detail;
 using Constants = std::array<double, sizeof(CostConstants) / sizeof(double)>;
 
+struct Kernel {
+  KernelSet set;
+  KernelFigures figures{set.build};
+};
+
 // A candidate, as the cost model takes it.
 struct Timing {
-  const KernelSet* set;
+  const Kernel* kernel;
   Shape shape;
   gemm::Gpu gpu;
   Tiling tiling;
   double us;
+  bool leads = false; // no other strategy of its kernel and orientation was faster
 };
 using Problems = std::vector<std::vector<Timing>>;
 
@@ -44,10 +50,10 @@ Problem problem_of(const bench::Recorded& recorded) {
                     [&](const auto&... views) { return Problem{views..., workload.options("")}; });
 }
 
-const KernelSet& kernels_named(const std::string& name) {
-  static std::map<std::string, KernelSet> sets;
-  if (!sets.contains(name)) sets.emplace(name, KernelSet{{gemm::plan(bench::built_in_config(name)), true}, {}});
-  return sets.at(name);
+const Kernel& kernel_named(const std::string& name) {
+  static std::map<std::string, Kernel> kernels;
+  if (!kernels.contains(name)) kernels.emplace(name, Kernel{{{gemm::plan(bench::built_in_config(name)), true}, {}}});
+  return kernels.at(name);
 }
 
 std::vector<Timing> timings_of(const bench::Recorded& recorded) {
@@ -55,14 +61,17 @@ std::vector<Timing> timings_of(const bench::Recorded& recorded) {
   std::vector<Timing> timings;
   for (const auto& [way, us] : recorded.candidates) {
     Timing timing{
-        &kernels_named(way.kernel), shape_of(way.swapped ? transposed(problem) : problem), recorded.gpu, {}, us};
-    const gemm::Plan& plan = timing.set->build.plan;
+        &kernel_named(way.kernel), shape_of(way.swapped ? transposed(problem) : problem), recorded.gpu, {}, us};
+    const gemm::Plan& plan = timing.kernel->set.build.plan;
     const Strategy strategy{way.cluster, way.split_k, split_of(way.reduction)};
     if (std::max(way.cluster.m, way.cluster.n) > max_cluster_blocks || way.split_k > max_split_k ||
         make_tiling(plan, narrowed(plan, strategy, timing.shape, timing.gpu), timing.shape, timing.gpu,
                     timing.tiling) != Obstacle::none)
       bench::fail("{} cannot run {} with the cluster and split of K that were recorded", way.kernel,
                   recorded.shape.name);
+    timing.leads = std::ranges::none_of(recorded.candidates, [&](const bench::TimedCandidate& other) {
+      return other.way.kernel == way.kernel && other.way.swapped == way.swapped && other.us < us;
+    });
     timings.push_back(timing);
   }
   return timings;
@@ -85,41 +94,63 @@ void score_library(const bench::Timings& timings) {
              100 * lost / std::max(found, 1));
 }
 
-// Means over the problems. An error is the logarithm of an estimate over a time.
-struct Score {
-  double loss = 0;      // of the choice, against the fastest candidate
-  double soft_loss = 0; // of a chooser that wavers between close estimates, which makes it smooth in the constants
-  double scatter = 0;   // the variance of the errors, mainly of the fast candidates
-  double bias = 0;      // their mean, squared
+// The weighted mean and variance of errors, which are logarithms of an estimate over a time.
+class Errors {
+public:
+  // Fast candidates count most, since only they are worth telling apart.
+  void add(double error, double slowness) {
+    const double weight = 1 / (slowness * slowness * slowness * slowness);
+    weights_ += weight;
+    sum_ += weight * error;
+    squares_ += weight * error * error;
+  }
+  [[nodiscard]] double mean() const { return sum_ / weights_; }
+  [[nodiscard]] double variance() const { return squares_ / weights_ - mean() * mean(); }
 
-  Score(const Problems& problems, const Constants& constants) {
+private:
+  double weights_ = 0;
+  double sum_ = 0;
+  double squares_ = 0;
+};
+
+// Means over the problems.
+struct Score {
+  double loss = 0;          // of the least estimate, against the fastest candidate
+  double soft_loss = 0;     // of a chooser that wavers between close estimates, which makes it smooth in the constants
+  double scatter = 0;       // the variance of the errors
+  double bias = 0;          // their mean, squared
+  double rough_scatter = 0; // of the rough estimates that make the shortlist
+
+  Score(const Problems& problems, const Constants& values) {
     constexpr double wavering = 0.015;
+    const auto constants = std::bit_cast<CostConstants>(values);
     const double share = 1.0 / static_cast<double>(problems.size());
     std::vector<double> estimates;
     for (const std::vector<Timing>& timings : problems) {
-      estimates.clear();
-      for (const Timing& t : timings)
-        estimates.push_back(
-            std::log(Estimate(*t.set, t.shape, t.tiling, t.gpu, std::bit_cast<CostConstants>(constants)).us()));
       const double best_us = std::ranges::min_element(timings, {}, &Timing::us)->us;
-      const auto least = std::ranges::min_element(estimates);
-      double odds = 0, lost = 0, weight = 0, error = 0, square = 0; // NOLINT(readability-isolate-declaration)
-      for (std::size_t index = 0; index < timings.size(); ++index) {
-        const double slowness = timings[index].us / best_us;
-        const double own_odds = std::exp((*least - estimates[index]) / wavering);
-        const double own_error = estimates[index] - std::log(timings[index].us);
-        const double own_weight = 1 / (slowness * slowness * slowness * slowness);
-        odds += own_odds;
-        lost += own_odds * (slowness - 1);
-        weight += own_weight;
-        error += own_weight * own_error;
-        square += own_weight * own_error * own_error;
+      Errors errors;
+      Errors rough_errors;
+      estimates.clear();
+      for (const Timing& t : timings) {
+        const ProductFigures product{t.shape, t.gpu};
+        const CostModel model(t.kernel->set, t.kernel->figures, product, constants);
+        estimates.push_back(model.us(t.tiling));
+        errors.add(std::log(estimates.back() / t.us), t.us / best_us);
+        if (t.leads) rough_errors.add(std::log(model.rough_us(true) / t.us), t.us / best_us);
       }
-      error /= weight;
+      const auto least = std::ranges::min_element(estimates);
+      double all_odds = 0;
+      double lost = 0;
+      for (std::size_t index = 0; index < timings.size(); ++index) {
+        const double odds = std::exp((*least / estimates[index] - 1) / wavering);
+        all_odds += odds;
+        lost += odds * (timings[index].us / best_us - 1);
+      }
       loss += share * (timings[least - estimates.begin()].us / best_us - 1);
-      soft_loss += share * lost / odds;
-      scatter += share * (square / weight - error * error);
-      bias += share * error * error;
+      soft_loss += share * lost / all_odds;
+      scatter += share * errors.variance();
+      bias += share * errors.mean() * errors.mean();
+      rough_scatter += share * rough_errors.variance();
     }
   }
 };
@@ -131,7 +162,7 @@ Constants fit(const Problems& problems, const Constants& old) {
     double drift = 0;
     for (std::size_t index = 0; index < old.size(); ++index)
       drift += std::pow(std::log(constants[index] / old[index]), 2);
-    return score.soft_loss + 4 * score.scatter + 0.3 * score.bias + 1e-4 * drift;
+    return score.soft_loss + 4 * score.scatter + 0.3 * score.bias + 0.5 * score.rough_scatter + 3e-5 * drift;
   };
   Constants best = old;
   double least = cost(best);

@@ -260,6 +260,21 @@ class FitCosts(Case):
     def test_it_estimates_as_the_library_does(self) -> None:
         self.expect(self.fit(self.timings()), 0, "2 problems: the choice loses 0.0%, and estimates scatter by 0.0%")
 
+    @unittest.skipUnless(os.environ.get("GEMM_ARCH") == "90", "the timings are of Hopper's kernels")
+    def test_the_choices_are_close_to_the_fastest_recorded_candidates(self) -> None:
+        outcome = self.expect(run(os.environ["GEMM_FIT_COSTS"], HERE / "results/timings.csv"), 0)
+        score = re.search(r"timed for (\d+) of (\d+) problems, and loses ([\d.]+)%", outcome.stdout)
+        assert score is not None
+        self.assertGreater(int(score[1]), 0.9 * int(score[2]))
+        self.assertGreater(int(score[2]), 400)
+        self.assertLess(float(score[3]), 2)
+
+    def test_the_compact_form_scores_the_same(self) -> None:
+        compact = self.folder / "compact.csv"
+        full = self.expect(self.fit(self.timings(1.3), "--compact", compact), 0)
+        self.expect(run(os.environ["GEMM_FIT_COSTS"], compact), 0, full.stdout)
+        self.assertEqual(compact.read_text().count("3352"), 2)
+
     def test_a_fit_changes_only_values_and_learns_from_the_timings(self) -> None:
         old = self.CONSTANTS.read_text()
         header = self.save(old, "constants.hpp")

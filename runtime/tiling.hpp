@@ -39,6 +39,12 @@ constexpr int usable_sms(const Gpu& gpu, int blocks) {
   return blocks <= 2 || gpu.sms < 16 ? gpu.sms : gpu.sms * 10 / 11;
 }
 
+// The workers that `sms` hold at a time. Room for a second Hopper block is kept for the next kernel's.
+constexpr int resident_workers(const Plan& plan, const Shape& shape, int sms, int worker_blocks) {
+  const int per_sm = plan.math == Math::wgmma || shape.max_sms > 0 ? 1 : plan.blocks_per_sm;
+  return max(sms * per_sm / worker_blocks, 1);
+}
+
 // Why a strategy cannot run.
 enum class Obstacle { none, too_many_tiles, cluster_needs_wgmma, cluster_too_large, tile_exceeds_stages, too_few_sms };
 
@@ -74,11 +80,8 @@ constexpr Obstacle make_tiling(const Plan& plan, const Strategy& strategy, const
   if (in_cluster && tile_bytes > plan.shared.staging_offset) return Obstacle::tile_exceeds_stages;
   if (in_cluster) tiling.blocks_in_cluster = worker_blocks * slices;
 
-  // Room for a second Hopper block is kept for the next kernel's. The GPU's SMs may be smaller than the Plan's.
-  const int fitting = max((gpu.shared_bytes + 1024) / (plan.shared.total_bytes + 1024), 1);
-  const int per_sm = plan.math == Math::wgmma || shape.max_sms > 0 ? 1 : min(plan.blocks_per_sm, fitting);
   const int sms = usable_sms(gpu, tiling.blocks_in_cluster);
-  tiling.resident_workers = max(sms * per_sm / worker_blocks, 1);
+  tiling.resident_workers = resident_workers(plan, shape, sms, worker_blocks);
   tiling.deal = Deal(static_cast<int>(tiles), k_tiles, slices, strategy.split, tiling.resident_workers);
   tiling.blocks = tiling.deal.workers * worker_blocks;
   if (sms < tiling.blocks_in_cluster || (shape.max_sms > 0 && tiling.blocks > shape.max_sms))

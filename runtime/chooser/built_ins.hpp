@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../launch.hpp"
+#include "cost_model.hpp"
 
 #include <vector>
 
@@ -11,6 +12,7 @@ struct BuiltInKernel {
   std::string name;
   Config config;
   KernelSet set;
+  KernelFigures figures{set.build};
   bool reads_mn_major[2] = {set.variants.reads(Side::a, false), set.variants.reads(Side::b, false)};
   int alignment_bits = set.build.plan.math == Math::simt ? 0 : 8 * alignment_bytes(set.build.plan.a); // that it needs
 };

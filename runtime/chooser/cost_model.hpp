@@ -1,4 +1,5 @@
-// The time that a launch should take. It ranks the ways to run a product, so it need only be right about differences.
+// The time that a launch should take after somebody else's kernel. It ranks the ways to run a product, so it need only
+// be right about differences.
 #pragma once
 
 #include "../kernel_set.hpp"
@@ -7,205 +8,299 @@
 
 namespace gemm::detail {
 
-class Estimate {
-public:
-  constexpr Estimate(const KernelSet& set, const Shape& shape, const Tiling& tiling, const Gpu& gpu,
-                     const CostConstants& constants = {})
-      : set_(set), plan_(set.build.plan), shape_(shape), tiling_(tiling), gpu_(gpu), c_(constants) {}
+// What the model needs to know of a kernel, whatever the product.
+struct KernelFigures {
+  double line_bytes;    // of a k-tile
+  double element_bytes; // of the operands
+  double multiply_adds; // of a k-tile, as so many of f16 on wgmma
+  double read_bytes;    // by wgmma from shared memory, for a k-tile
+  double tile_elements;
+  double accumulator_bytes;
+  int mn_major_step[2]; // TMA loads an MN-major A or B in whole atoms of so many rows or columns
+  int lead;
+  bool promotes;
+  bool packs;
 
-  [[nodiscard]] constexpr double us() const {
-    const double mainloop = k_tiles_ * k_tile_us();
-    const double stores = store_us() * (c_.lone_stores + 1.0 * blocks_ / gpu_.sms) / (c_.lone_stores + 1);
-    const double arithmetic = arithmetic_us();
-    const double between = pingpong_ ? overlapped(mainloop, arithmetic + stores)
-                           : in_place_ && shape_.d_aligned && leading_k_tiles(plan_) > 0
-                               ? overlapped(mainloop, stores) + arithmetic
-                               : mainloop + arithmetic + stores;
-    const double computing = max(rounds_ - 1, 0.0) * (between + (shape_.d_row_major ? 0 : c_.transposed_tile)) +
-                             min(rounds_, 1.0) * mainloop;
-    const double memory = memory_us();
-    const double all_k_tiles = tiles_ * cluster_blocks(tiling_.cluster) * work_.k_tiles;
-    const double throttling =
-        all_k_tiles / gpu_.sms * (from_l2_ / c_.powered_l2_rate + c_.powered_reads * reading_us()) +
-        c_.powered_memory * memory;
-    const double running = overlapped(computing + throttling, memory, c_.memory_overlap);
-    return launch_us() + running + arithmetic + stores + reduction_us();
+  constexpr explicit KernelFigures(const Build& build)
+      : line_bytes(k_bytes(build.plan, build.plan.tile.k)), element_bytes(bits(build.plan.a.type) / 8.0),
+        multiply_adds(1.0 * build.plan.tile.m * build.plan.tile.n * build.plan.tile.k / relative_rate(build.plan)),
+        read_bytes(build.plan.math != Math::wgmma
+                       ? 0
+                       : build.plan.tile.m / 64.0 * line_bytes *
+                             (64.0 * build.plan.tile.n / build.plan.warp_tile.n + build.plan.tile.n)),
+        tile_elements(build.plan.tile.m * build.plan.tile.n),
+        accumulator_bytes(tile_elements * bytes(build.plan.accumulator)),
+        mn_major_step{atom_elements(build.plan, Side::a), atom_elements(build.plan, Side::b)},
+        lead(leading_k_tiles(build.plan)), promotes(detail::promotes(build.plan)), packs(packs_stages(build)) {}
+
+private:
+  static constexpr int atom_elements(const Plan& plan, Side side) {
+    return plan.loader == Loader::tma ? tile_layout(plan, side, false).row_elements() : 1;
   }
+
+  static constexpr double relative_rate(const Plan& plan) {
+    const double by_width = 16.0 / bits(plan.a.type);
+    if (plan.math == Math::wgmma) return by_width * (plan.loader == Loader::tma ? 1 : 0.6);
+    const double reuse = min(1.0, 0.5 + plan.accumulator_registers / 256.0);
+    if (plan.math == Math::simt || bits(plan.a.type) >= 64) return reuse / (is_complex(plan.a.type) ? 64 : 16);
+    return 0.55 * by_width * reuse;
+  }
+};
+
+// The same of a product on a GPU, whatever the kernel.
+struct ProductFigures {
+  const Shape& shape;
+  const Gpu& gpu;
+  double per_sm = 1.0 / gpu.sms;
+  double us_per_byte = 1e-3 / gpu.memory_gb_per_s;
+  double batches = static_cast<double>(shape.batches);
+  double results = static_cast<double>(shape.m * shape.n) * batches;
+  double d_bytes = bytes(shape.d_type); // of one result
+  double a_elements = static_cast<double>(shape.m * shape.k) * (shape.a_batched ? batches : 1);
+  double b_elements = static_cast<double>(shape.n * shape.k) * (shape.b_batched ? batches : 1);
+};
+
+// The larger of two times that overlap, and more when they are close, since the overlap is never perfect.
+constexpr double overlapped(double a, double b, double excess) {
+  const double longer = max(a, b);
+  const double ratio = min(a, b) / max(longer, 1e-9);
+  return longer * (1 + excess * ratio * ratio * ratio);
+}
+
+// Exact at powers of two, and straight between them.
+constexpr double rough_log2(int value) {
+  const int whole = static_cast<int>(std::bit_width(static_cast<unsigned>(value))) - 1;
+  return whole - 1 + 1.0 * value / (1 << whole);
+}
+
+// A kernel on a product, before a cluster and a split of K are chosen.
+class CostModel {
+public:
+  constexpr CostModel(const KernelSet& set, const KernelFigures& figures, const ProductFigures& product,
+                      const CostConstants& constants = fitted_costs)
+      : set_(set), plan_(set.build.plan), f_(figures), p_(product), shape_(product.shape), gpu_(product.gpu),
+        c_(constants) {}
+
+  // The launch's time.
+  [[nodiscard]] constexpr double us(const Tiling& tiling) const {
+    const Deal& deal = tiling.deal;
+    const Run run = run_of(tiling);
+    const double k_tile = k_tile_us(tiling, run);
+    const double mainloop = run.k_tiles * k_tile;
+    const double stores = store_us(tiling, run) * (c_.lone_stores + run.busy) / (c_.lone_stores + 1);
+    const double arithmetic = arithmetic_us(tiling);
+    const double hidden = min(arithmetic + stores, f_.lead * k_tile * c_.stagger);
+    const double between = pingpong_ ? overlapped(mainloop, arithmetic + stores, c_.epilogue_overlap)
+                                     : mainloop + arithmetic + stores - hidden;
+    const double computing = max(run.waves - 1, 0.0) * (between + (shape_.d_row_major ? 0 : c_.transposed_tile)) +
+                             min(run.waves, 1.0) * mainloop;
+    const double memory = memory_us(tiling, run);
+    const double all_k_tiles = 1.0 * deal.tiles * cluster_blocks(tiling.cluster) * deal.k_tiles * p_.per_sm;
+    const double throttling =
+        all_k_tiles * (run.from_l2 / c_.powered_l2_rate + c_.powered_reads * reading_us_) + c_.powered_memory * memory;
+    const double tail = c_.last_k_tile * multiplying_us_ + arithmetic + stores - c_.last_stagger * hidden;
+    return launch_us(tiling, run) + overlapped(computing + throttling, memory, c_.memory_overlap) + tail +
+           reduction_us(tiling, run);
+  }
+
+  // A quick idea of the least time of any strategy, from the same terms but without L2 and clusters.
+  [[nodiscard]] constexpr double rough_us(bool may_split) const {
+    const int sms = gpu_.sms * (plan_.math == Math::wgmma ? 1 : plan_.blocks_per_sm);
+    const bool gated = is_gated(shape_.activation);
+    const int rows = ceil_div(static_cast<int>(shape_.m), plan_.tile.m);
+    const int columns = ceil_div(static_cast<int>(shape_.n), plan_.tile.n);
+    const double tiles = 1.0 * rows * columns * p_.batches;
+    const int columns_loaded = loaded(1, plan_.tile.n);
+    const double into_sm = (rows_ + columns_loaded) * f_.line_bytes;
+    const double k_tile =
+        overlapped(multiplying_us_,
+                   max((into_sm + narrow_box_bytes(columns_loaded)) / c_.rough_load_rate, latency_us(into_sm)),
+                   c_.overlap) *
+        (sms * p_.per_sm);
+    const double k_tiles = ceil_div(static_cast<int>(shape_.k), plan_.tile.k);
+    const double mainloop = k_tiles * k_tile;
+    const double epilogue = c_.tile + f_.tile_elements * (each_result_us_ + p_.d_bytes / c_.store_rate);
+    const double tile = pingpong_ ? max(mainloop, epilogue) : mainloop + c_.rough_epilogue * epilogue;
+    const double memory = (a_bytes_ + b_bytes_ + p_.results * p_.d_bytes) * us_per_byte_;
+    const double throttling =
+        tiles * k_tiles * p_.per_sm * (into_sm / c_.rough_powered_rate + c_.powered_reads * reading_us_);
+    const auto total = [&](double computing, double busy) {
+      return overlapped(computing + throttling, memory * (1 + c_.idle_sms * (1 - busy)), c_.memory_overlap) + epilogue +
+             into_sm / c_.first_stage_rate;
+    };
+    const double waves = tiles / sms;
+    const auto whole_waves = static_cast<double>(static_cast<Index>(waves + 1 - 0.5 / sms));
+    double us =
+        total((whole_waves - 1) * tile + mainloop, f_.packs && shape_.m <= 64 ? min(2 * waves, 1.0) : min(waves, 1.0));
+    if (may_split) {
+      const double slices = min(static_cast<double>(static_cast<Index>(1 / waves)), k_tiles / 2);
+      const double summing = c_.rough_split + f_.accumulator_bytes / c_.partial_rate;
+      if (slices >= 2) us = min(us, total(mainloop / slices, slices * waves) + summing);
+      else if (k_tiles >= 16) us = min(us, total(waves * tile * c_.rough_stream, 1) + 2 * summing);
+    }
+    return us + (gated && !can_gate(plan_) ? c_.second_kernel + 8 * p_.results * us_per_byte_ : 0);
+  }
+
+  // Of a pass that reads and writes `bytes`.
+  [[nodiscard]] constexpr double repack_us(double bytes) const { return c_.second_kernel + 2 * bytes * us_per_byte_; }
+  [[nodiscard]] constexpr double operand_bytes(int side) const { return side == 0 ? a_bytes_ : b_bytes_; }
 
 private:
   const KernelSet& set_;
   const Plan& plan_;
+  const KernelFigures& f_;
+  const ProductFigures& p_;
   const Shape& shape_;
-  const Tiling& tiling_;
   const Gpu& gpu_;
-  CostConstants c_;
+  const CostConstants& c_;
 
-  const Deal& work_ = tiling_.deal;
-  Tile tile_ = plan_.tile;
-  bool streams_ = work_.split == Split::stream_k;
-  bool wgmma_ = plan_.math == Math::wgmma;
   bool pingpong_ = plan_.schedule == Schedule::pingpong;
-  bool in_place_ = set_.kernels.list[set_.kernels.pick(set_.build, shape_, tiling_)].epilogue !=
-                   index_of<GeneralEpilogue>(Epilogues{});
-  double tiles_ = 1.0 * tiling_.rows * tiling_.columns * static_cast<double>(shape_.batches);
-  double rounds_ = streams_ ? tiles_ / work_.workers
-                            : ceil_div(work_.items, min(work_.workers, max(tiling_.resident_workers, work_.slices)));
-  double k_tiles_ = ceil_div(work_.k_tiles, work_.slices);
-  int blocks_ = min(tiling_.blocks, cluster_blocks(tiling_.cluster) * tiling_.resident_workers); // at a time
-  double results_ = static_cast<double>(shape_.m) * static_cast<double>(shape_.n) * static_cast<double>(shape_.batches);
+  double us_per_byte_ = p_.us_per_byte / c_.memory_efficiency;
+  double reading_us_ = f_.read_bytes / c_.shared_read_rate;
+  double multiplying_us_ = max(f_.multiply_adds / c_.multiply_adds * (f_.promotes ? c_.promoting : 1), reading_us_);
+  double a_bytes_ = p_.a_elements * f_.element_bytes;
+  double b_bytes_ = p_.b_elements * f_.element_bytes;
+  double each_result_us_ = (shape_.terms * c_.term + (shape_.activation != Activation::none ? c_.activation : 0)) *
+                           (pingpong_ ? c_.lone_warpgroup : 1);
+  int rows_ = loaded(0, plan_.tile.m);
 
-  // What one block loads for a k-tile: rows and columns, then bytes.
-  TileLayout b_ = tile_layout(plan_, Side::b, shape_.b_k_major);
-  int width_ = tiling_.gates ? tile_.n : tiling_.tile_columns;
-  int rows_ = loaded_extent(tile_layout(plan_, Side::a, shape_.a_k_major), min(shape_.m, tile_.m));
-  int columns_ = loaded_extent(b_, min(shape_.n, width_));
-  double line_ = k_bytes(plan_, tile_.k);
-  double into_sm_ = (rows_ + columns_) * line_;
-  Neighbours neighbours_{plan_, tiling_};
-  double from_l2_ =
-      line_ * (rows_ * requests(tiling_.cluster.n, neighbours_.columns, shape_.a_splits_lines) +
-               columns_ * requests(tiling_.cluster.m, neighbours_.rows,
-                                   shape_.b_splits_lines || (!shape_.b_k_major && k_bytes(plan_, tile_.n) % 128 != 0)));
+  // What a Tiling adds to those.
+  struct Run {
+    double waves;
+    double k_tiles; // of a job
+    int blocks;     // at a time
+    double busy;    // the share of the SMs that have one
+    int width;      // of a tile
+    int columns;    // that a block loads
+    double into_sm; // bytes, for a k-tile
+    double from_l2; // the part of them that L2 must send
+  };
 
-  // That reach L2 for a line of a tile. Neighbours' requests merge only if they are at the same K, and no multicasts.
-  [[nodiscard]] constexpr double requests(int senders, double sharing, bool splits_lines) const {
-    const double in_step = streams_ ? work_.items / tiles_ : work_.slices == 1 || work_.tiles_first ? 1 : 0;
-    const double own = senders > 1
-                           ? c_.multicast / senders
-                           : 1 - in_step * (1 - 1 / sharing) / (1 + c_.unmerged + c_.drift * rounds_ * k_tiles_);
-    return own * (splits_lines ? c_.split_lines : 1) * (tiling_.reduced_slices > 0 ? c_.slice_requests : 1);
+  // The rows of A or columns of B that a block loads of a tile.
+  [[nodiscard]] constexpr int loaded(int side, int tile) const {
+    const auto extent = static_cast<int>(min(side == 0 ? shape_.m : shape_.n, tile));
+    const int step = (side == 0 ? shape_.a_k_major : shape_.b_k_major) ? 1 : f_.mn_major_step[side];
+    return (extent + step - 1) & -step;
   }
 
-  // The larger of two times that overlap, and more when they are close, since the overlap is never perfect.
-  static constexpr double overlapped(double a, double b, double excess) {
-    const double ratio = min(a, b) / max(max(a, b), 1e-9);
-    return max(a, b) * (1 + excess * ratio * ratio * ratio);
-  }
-  [[nodiscard]] constexpr double overlapped(double a, double b) const { return overlapped(a, b, c_.overlap); }
+  [[nodiscard]] constexpr Run run_of(const Tiling& tiling) const {
+    const Deal& deal = tiling.deal;
+    const bool streams = deal.split == Split::stream_k;
+    Run run{};
+    run.waves = streams ? 1.0 * deal.tiles / deal.workers
+                        : ceil_div(deal.items, min(deal.workers, max(tiling.resident_workers, deal.slices)));
+    run.k_tiles = ceil_div(deal.k_tiles, deal.slices);
+    run.blocks = min(tiling.blocks, cluster_blocks(tiling.cluster) * tiling.resident_workers);
+    run.busy = run.blocks * p_.per_sm;
+    run.width = tiling.gates ? plan_.tile.n : tiling.tile_columns;
+    run.columns = loaded(1, run.width);
+    run.into_sm = (rows_ + run.columns) * f_.line_bytes;
 
-  // Exact at powers of two, and straight between them.
-  static constexpr double rough_log2(int value) {
-    const int whole = static_cast<int>(std::bit_width(static_cast<unsigned>(value))) - 1;
-    return whole - 1 + 1.0 * value / (1 << whole);
-  }
-
-  // Multiply-adds relative to f16 on wgmma.
-  [[nodiscard]] constexpr double relative_rate() const {
-    const double by_width = 16.0 / bits(plan_.a.type);
-    if (wgmma_) return by_width / (plan_.loader == Loader::tma ? 1 : c_.copying) / (promotes(plan_) ? c_.promoting : 1);
-    const double reuse = min(1.0, 0.5 + plan_.accumulator_registers / 256.0);
-    if (plan_.math == Math::simt || bits(plan_.a.type) >= 64) return reuse / (is_complex(plan_.a.type) ? 64 : 16);
-    return 0.55 * by_width * reuse;
-  }
-
-  // Of a k-tile, by wgmma from shared memory.
-  [[nodiscard]] constexpr double reading_us() const {
-    return wgmma_ ? tile_.m / 64.0 * (64 + tile_.n) * line_ / c_.shared_read_rate : 0;
-  }
-
-  [[nodiscard]] constexpr double k_tile_us() const {
-    const double multiplying = tile_.m * tile_.n * tile_.k / (c_.multiply_adds * relative_rate());
-    const double slow_lines = wgmma_ ? c_.narrow_boxes * (128.0 / b_.row_bytes - 1) * columns_ : 0;
-    const int blocks = cluster_blocks(tiling_.cluster);
-    const double sm_rate = (blocks > 2   ? c_.wide_multicast_rate
-                            : blocks > 1 ? c_.multicast_rate
-                                         : c_.sm_load_rate) /
-                           (1 + c_.crowding * rough_log2(min(tiling_.rows, tiling_.columns)));
-    const double loading =
-        overlapped((into_sm_ + slow_lines * line_) / sm_rate, blocks_ * from_l2_ / (c_.l2_rate * gpu_.sms));
-    return overlapped(
-        ceil_div(blocks_, gpu_.sms) * max(multiplying, reading_us()),
-        max(loading, c_.load_latency / (packs_stages(set_.build) ? min(plan_.shared.staging_offset / into_sm_, 16.0) - 1
-                                                                 : plan_.stages - 1)));
-  }
-
-  [[nodiscard]] constexpr double operand_bytes(Index extent) const {
-    return static_cast<double>(extent) * static_cast<double>(shape_.k) * bits(plan_.a.type) / 8;
-  }
-
-  [[nodiscard]] constexpr double memory_us() const {
-    constexpr double l2_bytes = 50e6;
-    // Stream-K's workers are at different K, so L2 must keep what one reads until another does.
-    const double scattered = streams_ ? c_.stream_misses * (1 - work_.items / tiles_) : 0;
-    const auto read = [&](Index extent, bool batched, int readers, bool k_major, int across) {
-      const double all = operand_bytes(extent) * static_cast<double>(batched ? shape_.batches : 1);
-      const double again = c_.rereads * (1 - 1.0 / readers) + scattered * (readers - 1) * min(all / l2_bytes, 1.0);
-      return all * (1 + again) * (k_bytes(plan_, k_major ? tile_.k : across) < 256 ? c_.short_lines : 1);
+    // Neighbours' requests for a line merge only if they are at the same K, and are no multicasts.
+    const Neighbours neighbours(plan_, tiling);
+    const double in_step = streams ? 1.0 * deal.items / deal.tiles : deal.slices == 1 || deal.tiles_first ? 1 : 0;
+    const double merging = in_step / (1 + c_.unmerged + c_.drift * run.waves * run.k_tiles);
+    const auto requests = [&](int senders, double sharing, bool splits_lines) {
+      return (senders > 1 ? c_.multicast / senders : 1 - merging * (1 - 1 / sharing)) *
+             (splits_lines ? c_.split_lines : 1);
     };
-    // Once even the smaller operand outgrows L2, each band of rounds reads the other again.
-    const auto [a, b] = std::pair(operand_bytes(shape_.m), operand_bytes(shape_.n));
-    const auto batches = static_cast<double>(shape_.batches);
-    const int waves = static_cast<int>(min(max(rounds_ / batches, 1.0), 1e6) * 16);
-    const double evicted = c_.evictions * (rough_log2(waves) - 4) * (a + b) * batches * min(min(a, b) / l2_bytes, 1.0);
-    const double moved = evicted + read(shape_.m, shape_.a_batched, tiling_.columns, shape_.a_k_major, rows_) +
-                         read(shape_.n, shape_.b_batched, tiling_.rows, shape_.b_k_major, columns_) +
-                         results_ * bytes(shape_.d_type);
-    const double idle = max(1 - 1.0 * blocks_ / gpu_.sms, 0.0);
-    return moved / (gpu_.memory_gb_per_s * 1e3 * c_.memory_efficiency) * (1 + c_.idle_sms * idle);
+    const bool b_splits = shape_.b_splits_lines || (!shape_.b_k_major && plan_.tile.n % 64 != 0);
+    run.from_l2 = f_.line_bytes * (tiling.reduced_slices > 0 ? c_.slice_requests : 1) *
+                  (rows_ * requests(tiling.cluster.n, neighbours.columns, shape_.a_splits_lines) +
+                   run.columns * requests(tiling.cluster.m, neighbours.rows, b_splits));
+    return run;
   }
 
-  [[nodiscard]] constexpr double arithmetic_us() const {
-    const bool activates = shape_.activation != Activation::none;
-    if (tiling_.reduced_slices > 0) return c_.tile;
-    const double each =
-        (shape_.terms * c_.term + (activates ? c_.activation : 0)) * (pingpong_ ? 2 : 1); // by one warpgroup
-    if (in_place_) return c_.tile + tile_.m * tile_.n * (c_.result + each);
+  // TMA is slower with boxes whose lines are under 128 bytes, as if it moved so many more.
+  [[nodiscard]] constexpr double narrow_box_bytes(int columns) const {
+    if (shape_.b_k_major || f_.mn_major_step[1] == 1) return 0;
+    return c_.narrow_boxes * (64.0 / f_.mn_major_step[1] - 1) * columns * f_.line_bytes;
+  }
+
+  // The least time for a k-tile that the loads in flight allow.
+  [[nodiscard]] constexpr double latency_us(double into_sm) const {
+    const double stages = f_.packs ? max(min(plan_.shared.staging_offset / into_sm, 16.0), plan_.stages) : plan_.stages;
+    return c_.load_latency / (stages - 1);
+  }
+
+  [[nodiscard]] constexpr double k_tile_us(const Tiling& tiling, const Run& run) const {
+    const int blocks = cluster_blocks(tiling.cluster);
+    const double sm_rate = blocks > 2 ? c_.wide_multicast_rate : blocks > 1 ? c_.multicast_rate : c_.sm_load_rate;
+    const double crowding = 1 + c_.crowding * rough_log2(min(tiling.rows, tiling.columns));
+    const double loading = overlapped((run.into_sm + narrow_box_bytes(run.columns)) * crowding / sm_rate,
+                                      run.busy * run.from_l2 / c_.l2_rate, c_.overlap);
+    const double waiting = latency_us(run.into_sm) * (blocks > 1 ? c_.multicast_latency : 1);
+    const int on_sm = run.blocks <= gpu_.sms ? 1 : ceil_div(run.blocks, gpu_.sms);
+    return overlapped(on_sm * multiplying_us_, max(loading, waiting), c_.overlap);
+  }
+
+  [[nodiscard]] constexpr double memory_us(const Tiling& tiling, const Run& run) const {
+    constexpr double per_l2_byte = 1 / 50e6;
+    const Deal& deal = tiling.deal;
+    // Stream-K's workers are at different K, so L2 must keep what one reads until another does.
+    const double scattered = deal.split == Split::stream_k ? c_.stream_misses * (1 - 1.0 * deal.items / deal.tiles) : 0;
+    const auto read = [&](double all, int readers, bool k_major, int across) {
+      const double again = c_.rereads * (1 - 1.0 / readers) + scattered * (readers - 1) * min(all * per_l2_byte, 1.0);
+      return all * (1 + again + c_.short_lines / (k_major ? f_.line_bytes : across * f_.element_bytes));
+    };
+    // Once even the smaller operand outgrows L2, each band of waves reads the other again.
+    const int waves = static_cast<int>(min(max(run.waves / p_.batches, 1.0), 1e6) * 16);
+    const double smaller = static_cast<double>(min(shape_.m, shape_.n) * shape_.k) * f_.element_bytes;
+    const double evicted =
+        c_.evictions * (rough_log2(waves) - 4) * (a_bytes_ + b_bytes_) * min(smaller * per_l2_byte, 1.0);
+    const double moved = evicted + read(a_bytes_, tiling.columns, shape_.a_k_major, rows_) +
+                         read(b_bytes_, tiling.rows, shape_.b_k_major, run.columns) +
+                         p_.results * p_.d_bytes * c_.writes;
+    // A last wave that few SMs work on cannot keep the memory busy either.
+    const double filled =
+        deal.split == Split::stream_k ? 1 : deal.items / (run.waves * min(deal.workers, tiling.resident_workers));
+    return moved * us_per_byte_ * (1 + c_.idle_sms * max(1 - run.busy, 0.0) + c_.ragged_wave * max(1 - filled, 0.0));
+  }
+
+  [[nodiscard]] constexpr double arithmetic_us(const Tiling& tiling) const {
+    if (tiling.reduced_slices > 0) return c_.tile;
+    const int epilogue = set_.kernels.list[set_.kernels.pick(set_.build, shape_, tiling)].epilogue;
+    if (epilogue == index_of<PlainEpilogue>(Epilogues{})) return c_.tile;
+    if (epilogue != index_of<GeneralEpilogue>(Epilogues{}))
+      return c_.tile + c_.register_epilogue + f_.tile_elements * (c_.result + each_result_us_);
+    constexpr double general_step_us = 0.585; // not fitted, since the benchmark has no rows with C
     const double steps = plan_.warp_tile.m / 16.0 * ceil_div(plan_.warp_tile.n, 32);
-    return c_.tile + steps * c_.step * (1 + shape_.terms + (activates ? 1 : 0));
+    return c_.tile + steps * general_step_us * (1 + shape_.terms + (shape_.activation != Activation::none ? 1 : 0));
   }
 
-  [[nodiscard]] constexpr double store_us() const {
-    const auto stored = static_cast<double>(min(tile_.m, shape_.m) * min(width_, shape_.n));
-    if (tiling_.reduced_slices > 0) return stored * bytes(plan_.accumulator) / c_.slice_store_rate;
-    return stored * bytes(shape_.d_type) / c_.store_rate * (shape_.d_aligned ? 1 : c_.unaligned_stores) *
-               (shape_.d_row_major ? 1 : c_.transposed_stores) +
-           (width_ < tile_.n                            ? c_.irregular
-            : tile_.n * bytes(shape_.d_type) % 128 != 0 ? c_.partial_piece
-                                                        : 0);
+  [[nodiscard]] constexpr double store_us(const Tiling& tiling, const Run& run) const {
+    const auto stored = static_cast<double>(min(plan_.tile.m, shape_.m) * min(run.width, shape_.n));
+    if (tiling.reduced_slices > 0) return stored * f_.accumulator_bytes / f_.tile_elements / c_.slice_store_rate;
+    return stored * p_.d_bytes / c_.store_rate * (shape_.d_aligned ? 1 : c_.unaligned_stores) *
+               (shape_.d_row_major ? 1 : c_.transposed_stores) * (pingpong_ ? c_.pingpong_stores : 1) +
+           (run.width < plan_.tile.n                ? c_.narrowed
+            : run.width % 64 != 0 && run.width > 32 ? c_.short_subtile
+                                                    : 0);
   }
 
-  [[nodiscard]] constexpr double reduction_us() const {
-    const double sums = tile_.m * tile_.n * bytes(plan_.accumulator);
-    const double handover = c_.handover + 2 * sums / c_.partial_rate;
-    const double from_each_block = c_.cluster_sum + sums * plan_.warp_tile.m / tile_.m / c_.warp_rate;
+  [[nodiscard]] constexpr double reduction_us(const Tiling& tiling, const Run& run) const {
+    const Deal& deal = tiling.deal;
+    const double handover = c_.handover + 2 * f_.accumulator_bytes / c_.partial_rate;
     double us = 0;
-    if (work_.split == Split::cluster)
-      us = rounds_ * (sums / c_.cluster_rate + (work_.slices - 1) * from_each_block) + (rounds_ - 1) * c_.next_block;
-    if (work_.split == Split::serial) us = rounds_ * (work_.slices - 1) * handover;
-    if (streams_) us = (rounds_ > 1 ? c_.stream_handovers : 1 / rounds_) * handover;
-    if (tiling_.reduced_slices == 0) return us;
-    const double each_slice = c_.slice + 2 * results_ * bytes(plan_.accumulator) / (c_.slice_rate * gpu_.sms);
-    return us + c_.second_kernel + tiling_.reduced_slices * each_slice;
+    if (deal.split == Split::cluster) {
+      const double pushed = f_.accumulator_bytes * min(1.0 * rows_ / plan_.tile.m, 1.0);
+      const double from_each_block = c_.cluster_slice + f_.accumulator_bytes / warps_on_tile(plan_) / c_.warp_rate;
+      us = run.waves * (c_.cluster_sum + pushed / c_.cluster_rate + (deal.slices - 1) * from_each_block) +
+           (run.waves - 1) * c_.next_block;
+    }
+    if (deal.split == Split::serial) us = run.waves * (deal.slices - 1) * handover;
+    if (deal.split == Split::stream_k) us = (run.waves > 1 ? c_.stream_handovers : 1 / run.waves) * handover;
+    if (tiling.reduced_slices == 0) return us;
+    const double each_slice =
+        c_.slice + 2 * p_.results * f_.accumulator_bytes / f_.tile_elements * p_.per_sm / c_.slice_rate;
+    return us + c_.second_kernel + tiling.reduced_slices * each_slice;
   }
 
-  [[nodiscard]] constexpr double launch_us() const {
-    const bool in_cluster = tiling_.blocks_in_cluster > 1;
-    const double first_stage = c_.launch + into_sm_ / c_.first_stage_rate;
-    if (tiling_.reduced_slices > 0) return first_stage + (plan_.blocks_per_sm > 1 ? 0 : c_.whole_sm);
-    const double late = max(2 - 1.0 * gpu_.sms / blocks_, 0.0);
-    return first_stage + late * (in_cluster ? c_.late_cluster : c_.late_start) + (in_cluster ? c_.cluster_exit : 0);
+  [[nodiscard]] constexpr double launch_us(const Tiling& tiling, const Run& run) const {
+    return c_.launch + run.into_sm / c_.first_stage_rate +
+           (cluster_blocks(tiling.cluster) > 1 ? c_.multicast_start : 0) +
+           (tiling.reduced_slices > 0 && plan_.blocks_per_sm == 1 ? c_.whole_sm : 0);
   }
 };
-
-// Of a pass that reads and writes `bytes`.
-constexpr double repack_us(double bytes, const Gpu& gpu, const CostConstants& c = {}) {
-  return c.second_kernel + 2 * bytes / (gpu.memory_gb_per_s * 1e3 * c.memory_efficiency);
-}
-
-constexpr double rough_us(const Plan& plan, const Shape& shape, const Gpu& gpu, bool may_split, bool repacks_a,
-                          bool repacks_b) {
-  constexpr CostConstants c;
-  const auto [m, n, k] = std::array{static_cast<int>(shape.m), static_cast<int>(shape.n), static_cast<int>(shape.k)};
-  const double tiles = 1.0 * ceil_div(m, plan.tile.m) * ceil_div(n, plan.tile.n) * static_cast<double>(shape.batches);
-  const double size = bits(plan.a.type) / 8.0;
-  const double multiplying =
-      plan.tile.m * plan.tile.n * size / 2 / c.multiply_adds * (plan.loader == Loader::tma ? 1 : 1.7);
-  const double loading = (min(m, plan.tile.m) + min(n, plan.tile.n)) * size / 1e5;
-  const double tile = k * (max(multiplying, loading) + 0.2 * loading);
-  const double waves = tiles / gpu.sms;
-  double us = std::ceil(waves) * tile;
-  if (may_split) us = min(us, waves * tile + 1 + plan.tile.m * plan.tile.n * 1e-4);
-  return us + ((repacks_a ? m : 0.0) + (repacks_b ? n : 0.0)) * k * size * static_cast<double>(shape.batches) / 1.5e6;
-}
 
 } // namespace gemm::detail

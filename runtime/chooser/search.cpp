@@ -1,7 +1,6 @@
 #include "search.hpp"
 
 #include "../shape_of.hpp"
-#include "cost_model.hpp"
 #include "kernel_list.hpp"
 
 #include <algorithm>
@@ -27,6 +26,23 @@ std::span<Basis> shortlist(std::span<Basis> bases, std::size_t count) {
   return best;
 }
 
+// Whether a kernel's blocks can form a cluster, and the product is wide enough for each to have a tile.
+bool suits(Cluster cluster, const Decision& decision) {
+  const Plan& plan = decision.kernel->set.build.plan;
+  const Shape& shape = decision.shape;
+  if (cluster_blocks(cluster) == 1) return true;
+  return plan.loader == Loader::tma && shape.m > plan.tile.m * (cluster.m - 1) &&
+         shape.n > plan.tile.n * (cluster.n - 1) &&
+         (cluster.m == 1 || can_multicast(shape.b_k_major ? plan.tile.n : plan.tile.k, cluster.m));
+}
+
+// The few tiles of a parallel split all read the same operands, so multicasts pay most there.
+Cluster widest_cluster(const Decision& decision) {
+  for (const Cluster cluster : {Cluster{2, 2}, {2, 1}, {1, 2}})
+    if (suits(cluster, decision)) return cluster;
+  return {1, 1};
+}
+
 class Search {
 public:
   Search(const Problem& problem, const Request& request, const Gpu& gpu)
@@ -34,36 +50,43 @@ public:
     list_bases();
   }
 
-  // Estimating every decision would take a call with a new shape 100 us. So a rough estimate picks a few kernels, their
-  // splits of K are estimated without clusters, and only the best of those are tried in clusters.
-  bool find_best(Decision& best) {
+  // Estimating every decision would take a call with a new shape 100 us. So a rough estimate picks a few kernels, each
+  // of their splits of K is estimated in the cluster that usually suits it, and only the best are tried in other
+  // clusters.
+  [[gnu::flatten]] bool find_best(Decision& best) {
     if (!request().reads_operands && count_ > 0) return best = start(bases_[0]), true;
-    const auto estimate = [&](Basis& basis, std::span<const Cluster> tried, bool any_split) {
-      Decision decision = start(basis);
-      const Split only = basis.split;
-      basis.us = INFINITY;
-      for (const Cluster cluster : tried)
-        for_each_strategy(decision, cluster, [&](const Strategy& strategy) {
-          if (!any_split && strategy.split != only && strategy.split != Split::none) return;
-          if (!complete(decision, strategy) || decision.workspace_bytes > request().room) return;
-          if (decision.estimated_us < basis.us)
-            basis = {basis.kernel, basis.swapped, strategy.split, decision.estimated_us};
-          if (best.kernel == nullptr || decision.estimated_us < best.estimated_us) best = decision;
-        });
-    };
+    constexpr double hopeless = 1.12; // times the least estimate
     best.kernel = nullptr;
     const std::span first = shortlist({bases_, count_}, 8);
-    for (Basis& basis : first) estimate(basis, std::span(clusters).first(1), true);
-    for (Basis& basis : shortlist(first, 4)) estimate(basis, std::span(clusters).subspan(1), false);
+    const double hopeless_us = first.empty() ? 0 : hopeless * first.front().us;
+    for (Basis& basis : first) {
+      const double rough_us = std::exchange(basis.us, INFINITY);
+      if (rough_us > hopeless_us && best.kernel != nullptr) continue;
+      Trial trial{*this, basis, best};
+      const Cluster widest = widest_cluster(trial.decision);
+      const auto is_parallel = [](Split split) { return split == Split::parallel; };
+      trial.estimate({1, 1}, std::not_fn(is_parallel));
+      trial.estimate(widest, is_parallel);
+      basis.us = (basis.us + rough_us) / 2; // the rough one also stands for what clusters might gain
+    }
+    for (Basis& basis : shortlist(first, 2)) {
+      if (basis.us > hopeless * first.front().us) break;
+      Trial trial{*this, basis, best};
+      const auto is_best = [split = basis.split](Split other) { return other == split; };
+      if (basis.split == Split::parallel) trial.estimate({1, 1}, is_best);
+      for (const Cluster cluster : std::span(clusters).subspan(1)) trial.estimate(cluster, is_best);
+    }
     return best.kernel != nullptr;
   }
 
   Status list_all(std::vector<Decision>& all) {
     for (const Basis& basis : std::span(bases_, count_)) {
       Decision decision = start(basis);
+      const ProductFigures product{decision.shape, gpu_};
+      const CostModel model(basis.kernel->set, basis.kernel->figures, product);
       for (const Cluster cluster : clusters)
         for_each_strategy(decision, cluster, [&](const Strategy& strategy) {
-          if (complete(decision, strategy)) all.push_back(decision);
+          if (complete(decision, model, strategy)) all.push_back(decision);
         });
     }
     if (all.empty()) return refusal();
@@ -82,6 +105,26 @@ private:
   std::size_t count_ = 0;
   Decision refused_;
   Obstacle obstacle_ = Obstacle::none;
+
+  // Estimates strategies of one basis. It keeps the basis's best in it, and the best of all in `best`.
+  struct Trial {
+    Search& search;
+    Basis& basis;
+    Decision& best;
+    Decision decision = search.start(basis);
+    ProductFigures product{decision.shape, search.gpu_};
+    CostModel model{basis.kernel->set, basis.kernel->figures, product};
+
+    void estimate(Cluster cluster, auto is_wanted) {
+      search.for_each_strategy(decision, cluster, [&](const Strategy& strategy) {
+        if (!is_wanted(strategy.split) || !search.complete(decision, model, strategy)) return;
+        if (decision.workspace_bytes > search.request().room) return;
+        if (decision.estimated_us < basis.us)
+          basis = {basis.kernel, basis.swapped, strategy.split, decision.estimated_us};
+        if (best.kernel == nullptr || decision.estimated_us < best.estimated_us) best = decision;
+      });
+    }
+  };
 
   [[nodiscard]] const Request& request() const { return requests_[0]; }
 
@@ -107,8 +150,9 @@ private:
                                : Type::u8};
   }
 
-  void list_bases() {
+  [[gnu::flatten]] void list_bases() {
     const Request& r = request();
+    const ProductFigures products[] = {{requests_[0].shape, gpu_}, {requests_[1].shape, gpu_}};
     const Plan* first = nullptr;
     for (const BuiltInKernel& kernel : built_in_table(gpu_.arch)) {
       const Plan& plan = kernel.set.build.plan;
@@ -127,8 +171,10 @@ private:
           r.reads_operands && !is_gated(r.shape.activation) && !(r.shape.batch_invariant && is_complex(plan.a.type));
       for (int swapped = 0; swapped <= (may_swap ? 1 : 0); ++swapped) {
         const Request& turned = requests_[swapped];
-        const double us = rough_us(plan, turned.shape, gpu_, may_split(), repacking(kernel, turned, 0).needed,
-                                   repacking(kernel, turned, 1).needed);
+        const CostModel model(kernel.set, kernel.figures, products[swapped]);
+        double us = model.rough_us(may_split());
+        for (const int side : {0, 1})
+          if (repacking(kernel, turned, side).needed) us += model.repack_us(model.operand_bytes(side));
         bases_[count_++] = {&kernel, swapped == 1, Split::none, us};
       }
     }
@@ -159,9 +205,7 @@ private:
     const Plan& plan = decision.kernel->set.build.plan;
     const Shape& shape = decision.shape;
     const int blocks = cluster_blocks(cluster);
-    if (blocks > 1 && plan.loader != Loader::tma) return;
-    if (shape.m <= plan.tile.m * (cluster.m - 1) || shape.n <= plan.tile.n * (cluster.n - 1)) return;
-    if (cluster.m > 1 && !can_multicast(shape.b_k_major ? plan.tile.n : plan.tile.k, cluster.m)) return;
+    if (!suits(cluster, decision)) return;
 
     const Reduction asked = request().reduction;
     const int split_k = request().split_k;
@@ -176,10 +220,11 @@ private:
       if (useful && (asked == Reduction::automatic || split_of(asked) == split))
         offer(Strategy{cluster, slices, split});
     };
-    Tiling whole;
-    if (make_tiling(plan, {cluster}, shape, gpu_, whole) != Obstacle::none) return;
-    const Deal& deal = whole.deal;
-    const int room = min(whole.resident_workers / deal.tiles, deal.k_tiles / 2); // slices that would all run at once
+    const int k_tiles = ceil_div(static_cast<int>(shape.k), plan.tile.k);
+    const int resident = resident_workers(plan, shape, usable_sms(gpu_, blocks), blocks);
+    const Index tiles = Index{ceil_div(static_cast<int>(shape.m), plan.tile.m * cluster.m)} *
+                        ceil_div(static_cast<int>(shape.n), plan.tile.n * cluster.n) * shape.batches;
+    const int room = tiles > resident ? 0 : min(resident / static_cast<int>(tiles), k_tiles / 2); // slices at once
     for (const int slices : {2, 3, 4, 6, 8})
       offer_if(slices <= room && slices * blocks <= max_cluster_blocks && 4 * slices > min(room, 8) &&
                    plan.math == Math::wgmma,
@@ -187,11 +232,11 @@ private:
     offer_if(room >= 2, room, Split::parallel);
     offer_if(room >= 8, room / 2, Split::parallel);
     offer_if(room >= 2 && room <= 3, room, Split::serial);
-    offer_if(room < 2 && deal.k_tiles >= 16 && deal.tiles % whole.resident_workers != 0, 1, Split::stream_k);
+    offer_if(room < 2 && k_tiles >= 16 && tiles % resident != 0, 1, Split::stream_k);
   }
 
   // Fills in the rest of a decision, unless the strategy cannot run.
-  bool complete(Decision& decision, const Strategy& full_width) {
+  bool complete(Decision& decision, const CostModel& model, const Strategy& full_width) {
     const KernelSet& set = decision.kernel->set;
     const Panels& panels = decision.panels;
     decision.strategy = narrowed(set.build.plan, full_width, decision.shape, gpu_);
@@ -201,9 +246,9 @@ private:
       return false;
     }
     decision.workspace_bytes = panels.launch_offset + decision.tiling.workspace_bytes;
-    double us = Estimate(set, decision.shape, decision.tiling, gpu_).us();
+    double us = model.us(decision.tiling);
     for (const Index bytes : {panels.b_offset, panels.launch_offset - panels.b_offset})
-      if (bytes > 0) us += repack_us(static_cast<double>(bytes), gpu_);
+      if (bytes > 0) us += model.repack_us(static_cast<double>(bytes));
     decision.estimated_us = us * static_cast<double>(panels.count);
     return true;
   }
