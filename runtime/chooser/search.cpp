@@ -4,7 +4,10 @@
 #include "kernel_list.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <span>
+#include <tuple>
+#include <utility>
 
 namespace gemm::detail {
 namespace {
