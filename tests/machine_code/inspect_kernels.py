@@ -1,28 +1,32 @@
-""
-    "Reads a binary's kernels for the faults that leave results right and make them slow."
-    ""
+"""Reads a binary's kernels for the faults that leave results right and make them slow."""
 
-    import argparse import re import subprocess import sys from collections.abc import Iterator from pathlib import Path
+import argparse
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
 
-        WGMMA = re.compile(r " [HIQ]GMMA\.") WAIT_FOR_EVERY_WGMMA = "WARPGROUP.DEPBAR.LE gsb0, 0x0"
-#The commonest kernel : f16 by TMA, in whole tiles of 128x256, with the plain epilogue.
-    PLAIN = re.compile(r "ArchE90EtlNS_7OperandELNS_4TypeE0E.*TileELi128ELi256E.*WholeTiles.*TmaLoads.*PlainEpilogue")
-                MAX_PLAIN_BYTES = 24_000
+WGMMA = re.compile(r" [HIQ]GMMA\.")
+WAIT_FOR_EVERY_WGMMA = "WARPGROUP.DEPBAR.LE gsb0, 0x0"
+# The commonest kernel: f16 by TMA, in whole tiles of 128x256, with the plain epilogue.
+PLAIN = re.compile(r"ArchE90EtlNS_7OperandELNS_4TypeE0E.*TileELi128ELi256E.*WholeTiles.*TmaLoads.*PlainEpilogue")
+MAX_PLAIN_BYTES = 24 * 1024
 
-                                  def dump(cuobjdump : Path, binary : Path, *options : str) -> str
-    : return subprocess.run([ cuobjdump, *options, binary ], stdout = subprocess.PIPE, text = True, check = True)
-          .stdout
 
-              def local_bytes_by_kernel(cuobjdump : Path, binary : Path)
-          ->dict[str, int] : usage =
-        re.findall(r "Function (\S+):\n.*STACK:(\d+).*LOCAL:(\d+)", dump(cuobjdump, binary, "-res-usage")) return {
-kernel: int(stack) + int(local) for kernel, stack, local in usage
-}
+def dump(cuobjdump: Path, binary: Path, *options: str) -> str:
+    return subprocess.run([cuobjdump, *options, binary], stdout=subprocess.PIPE, text=True, check=True).stdout
 
-def hopper_code_by_kernel(cuobjdump : Path, binary : Path) -> dict[str, str] : _,
-    *parts = re.split(r "Function : (\S+)", dump(cuobjdump, binary, "-sass")) return {
-kernel: code for kernel, code in zip(parts[::2], parts[1::2], strict=True) if "hopper_kernel" in kernel
-}
+
+def local_bytes_by_kernel(cuobjdump: Path, binary: Path) -> dict[str, int]:
+    usage = re.findall(r"Function (\S+):\n.*STACK:(\d+).*LOCAL:(\d+)", dump(cuobjdump, binary, "-res-usage"))
+    return {kernel: int(stack) + int(local) for kernel, stack, local in usage}
+
+
+def hopper_code_by_kernel(cuobjdump: Path, binary: Path) -> dict[str, str]:
+    _, *parts = re.split(r"Function : (\S+)", dump(cuobjdump, binary, "-sass"))
+    return {kernel: code for kernel, code in zip(parts[::2], parts[1::2], strict=True) if "hopper_kernel" in kernel}
+
 
 def code_bytes(code: str) -> int:
     return 16 * len(re.findall(r"^\s+/\*[0-9a-f]{4,}\*/", code, re.MULTILINE))
