@@ -11,7 +11,7 @@ WGMMA = re.compile(r" [HIQ]GMMA\.")
 WAIT_FOR_EVERY_WGMMA = "WARPGROUP.DEPBAR.LE gsb0, 0x0"
 # The commonest kernel: f16 by TMA, in whole tiles of 128x256, with the plain epilogue.
 PLAIN = re.compile(r"ArchE90EtlNS_7OperandELNS_4TypeE0E.*TileELi128ELi256E.*WholeTiles.*TmaLoads.*PlainEpilogue")
-MAX_PLAIN_BYTES = 24 * 1024
+MAX_PLAIN_BYTES = 24_000
 
 
 def dump(cuobjdump: Path, binary: Path, *options: str) -> str:
