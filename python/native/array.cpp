@@ -38,6 +38,13 @@ std::optional<gemm_type> element_type(dlpack::Type type) {
   return {};
 }
 
+// CuPy divides a stride in bytes as an unsigned number, so a negative one arrives as a huge one. Multiplying it back
+// restores the sign, and leaves any real stride as it is.
+Index signed_stride(std::int64_t stride, Index element_bytes) {
+  return static_cast<Index>(static_cast<std::uint64_t>(stride) * static_cast<std::uint64_t>(element_bytes)) /
+         element_bytes;
+}
+
 void fill(Array& array, const dlpack::Tensor& tensor) {
   const std::optional<gemm_type> type = element_type(tensor.type);
   if (!type)
@@ -53,7 +60,7 @@ void fill(Array& array, const dlpack::Tensor& tensor) {
   array.device = tensor.device.id;
   for (int i = 0; i < tensor.dimensions; ++i) {
     array.shape.push_back(tensor.shape[i]);
-    array.strides.push_back(tensor.strides != nullptr ? tensor.strides[i] : 1);
+    array.strides.push_back(tensor.strides != nullptr ? signed_stride(tensor.strides[i], array.element_bytes) : 1);
   }
   if (tensor.strides == nullptr)
     for (int i = tensor.dimensions - 1; i > 0; --i) array.strides[i - 1] = array.strides[i] * array.shape[i];

@@ -99,7 +99,7 @@ def test_parameters_and_checkpoints_are_unchanged(device, tmp_path):
 
 def test_weights_tied_by_their_memory_stay_tied(device):
     model = nn.ModuleList([Gated(), nn.Linear(16, 32)]).to(device)
-    model[1].weight.data = model[0].up.weight.data
+    model[0].up.weight.data = model[1].weight.data  # away from gate's, since neighbours are fused where they lie
     assert "shares its memory" in gemm.torch.accelerate(model).left["0.gate+up"]
     assert model[1].weight.data_ptr() == model[0].up.weight.data_ptr()
 
