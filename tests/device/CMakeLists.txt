@@ -71,6 +71,7 @@ target_sources(gemm-device-tests PRIVATE FILE_SET CXX_MODULES FILES catalog.cppm
 target_link_libraries(gemm-device-tests PRIVATE gemm_harness gemm_test_kernels gemm_foreign_kernel)
 set_target_properties(gemm-device-tests PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
 # The suites only make lists of cases, so optimising them would buy nothing for its time.
+# They call oracle, never gemm::reference: the linker would keep their unoptimised copy of it for every test.
 set_source_files_properties(harness/main.cpp catalog.cpp c_routes.cpp ${suite_sources} PROPERTIES COMPILE_OPTIONS -O0)
 
 foreach(suite required simt-half wmma split-k policies built-ins formats epilogue edge options random small harness

@@ -27,7 +27,7 @@ void expect_trailing_update(const Route& route, Index side, Index first) {
   HostMatrix<double> got = expected;
   DeviceMatrix<double> memory(expected);
   const Call on_host = trailing_update(expected.view(), side, first);
-  Status status = reference(on_host.a, on_host.b, on_host.d, on_host.options);
+  Status status = oracle(on_host, false);
 
   Call call = trailing_update(memory.view(), side, first);
   call.options.stream = stream();
