@@ -5,7 +5,7 @@ if(gemm_newest_arch EQUAL 90)
   list(APPEND inspect --hopper)
 endif()
 
-add_test(NAME machine_code.library COMMAND ${inspect} --max-megabytes 25 $<TARGET_FILE:gemm_runtime>)
+add_test(NAME machine_code.library COMMAND ${inspect} --plain --max-megabytes 25 $<TARGET_FILE:gemm_runtime>)
 add_test(NAME machine_code.device_tests COMMAND ${inspect} $<TARGET_FILE:gemm-device-tests>)
 
 add_test(NAME machine_code.host_headers

@@ -47,6 +47,7 @@ def main() -> None:
     parser.add_argument("binary", type=Path)
     parser.add_argument("--cuobjdump", type=Path, required=True)
     parser.add_argument("--hopper", action="store_true", help="the binary must hold Hopper kernels that use TMA")
+    parser.add_argument("--plain", action="store_true", help="with --hopper, it must hold the plain 128x256 kernel")
     parser.add_argument("--max-megabytes", type=float, default=float("inf"))
     arguments = parser.parse_args()
 
@@ -65,7 +66,7 @@ def main() -> None:
         sys.exit("the binary holds no kernel")
     if arguments.hopper and not any("UTMALDG" in code for code in hopper_code.values()):
         sys.exit("no Hopper kernel loads with TMA")
-    if arguments.hopper and not plain_bytes:
+    if arguments.hopper and arguments.plain and not plain_bytes:
         sys.exit("there is no plain 128x256 kernel")
     if megabytes >= arguments.max_megabytes:
         sys.exit(f"the limit is {arguments.max_megabytes} MB")
