@@ -2,7 +2,7 @@ find_package(CLI11 REQUIRED)
 find_package(Threads REQUIRED)
 
 file(GLOB bench_modules CONFIGURE_DEPENDS *.cppm)
-add_library(gemm_bench STATIC kernels.cu)
+add_library(gemm_bench STATIC kernels.cu swiglu.cu)
 target_sources(gemm_bench PUBLIC FILE_SET CXX_MODULES FILES ${bench_modules})
 target_link_libraries(gemm_bench PUBLIC gemm::gemm CLI11::CLI11 CUDA::cudart CUDA::cublas CUDA::cublasLt Threads::Threads
                                         ${CMAKE_DL_LIBS})

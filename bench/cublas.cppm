@@ -47,8 +47,8 @@ cublasComputeType_t compute_type(Type input, bool tf32) {
 
 // cuBLAS writes a column-major D. A row-major one is its transpose: B's transpose times A's.
 Operands column_major(const Operands& operands) {
-  const auto& [a, b, d] = operands;
-  return d.by_rows() ? Operands{b.transposed(), a.transposed(), d.transposed()} : operands;
+  const auto& [a, b, d, side] = operands;
+  return d.by_rows() ? Operands{b.transposed(), a.transposed(), d.transposed(), side.transposed()} : operands;
 }
 
 Owned<cublasLtMatrixLayout_t> describe(const Matrix& matrix) {
@@ -67,23 +67,45 @@ Owned<cublasLtMatrixLayout_t> describe(const Matrix& matrix) {
 
 Type scalar_type(Type output) { return gemm::bits(output) < 32 ? Type::f32 : output; }
 
+void set(cublasLtMatmulDesc_t product, cublasLtMatmulDescAttributes_t attribute, auto value) {
+  require(cublasLtMatmulDescSetAttribute(product, attribute, static_cast<const void*>(&value), sizeof(value)));
+}
+
+cublasLtEpilogue_t epilogue_of(Mode mode) {
+  switch (mode) {
+  case Mode::bias_gelu: return CUBLASLT_EPILOGUE_GELU_BIAS;
+  case Mode::bias_gelu_keep: return CUBLASLT_EPILOGUE_GELU_AUX_BIAS;
+  case Mode::gelu_gradient: return CUBLASLT_EPILOGUE_DGELU;
+  case Mode::gelu_gradient_sums: return CUBLASLT_EPILOGUE_DGELU_BGRAD;
+  default: return CUBLASLT_EPILOGUE_DEFAULT;
+  }
+}
+
+// Whether cuBLASLt's epilogue takes the side tensor, which it calls auxiliary.
+bool has_auxiliary(Mode mode) { return mode == Mode::bias_gelu_keep || differentiates_gelu(mode); }
+
 Owned<cublasLtMatmulDesc_t> describe(const Operands& operands, const Request& request) {
   const Owned<cublasLtMatmulDesc_t> product(cublasLtMatmulDescCreate, cublasLtMatmulDescDestroy,
                                             compute_type(operands.a.type, request.tf32),
                                             data_type(scalar_type(operands.d.type)).value());
-  const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    require(cublasLtMatmulDescSetAttribute(product, attribute, static_cast<const void*>(&value), sizeof(value)));
-  };
-  set(CUBLASLT_MATMUL_DESC_TRANSA, operands.a.by_rows() ? CUBLAS_OP_T : CUBLAS_OP_N);
-  set(CUBLASLT_MATMUL_DESC_TRANSB, operands.b.by_rows() ? CUBLAS_OP_T : CUBLAS_OP_N);
+  set(product, CUBLASLT_MATMUL_DESC_TRANSA, operands.a.by_rows() ? CUBLAS_OP_T : CUBLAS_OP_N);
+  set(product, CUBLASLT_MATMUL_DESC_TRANSB, operands.b.by_rows() ? CUBLAS_OP_T : CUBLAS_OP_N);
   if (request.scales != nullptr) {
-    set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, request.scales);
-    set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, request.scales + Workload::scale_stride);
+    set(product, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, request.scales);
+    set(product, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, request.scales + Workload::scale_stride);
   }
-  if (request.mode == Mode::fast_accumulation) set(CUBLASLT_MATMUL_DESC_FAST_ACCUM, std::int8_t{1});
-  if (request.mode == Mode::bias_gelu) {
-    set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_GELU_BIAS);
-    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, request.bias.data);
+  if (request.mode == Mode::fast_accumulation) set(product, CUBLASLT_MATMUL_DESC_FAST_ACCUM, std::int8_t{1});
+  set(product, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(request.mode));
+  if (applies_bias_gelu(request.mode)) set(product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, request.bias.data);
+  if (request.mode == Mode::gelu_gradient_sums) {
+    set(product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, request.tally.data);
+    set(product, CUBLASLT_MATMUL_DESC_BIAS_BATCH_STRIDE, request.tally.batch_stride());
+  }
+  if (request.mode == Mode::amax) set(product, CUBLASLT_MATMUL_DESC_AMAX_D_POINTER, request.tally.data);
+  if (has_auxiliary(request.mode)) {
+    set(product, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, operands.side.data);
+    set(product, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, operands.side.pitch());
+    set(product, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_BATCH_STRIDE, operands.side.batch_stride());
   }
   return product;
 }
@@ -104,8 +126,11 @@ struct Scalar {
 };
 
 bool can_express(const Operands& operands, const Request& request) {
-  if (request.mode == Mode::bias_gelu && !operands.d.by_rows()) return false; // its bias runs along D's lines
-  if (request.mode == Mode::swiglu && !can_apply_swiglu(operands.d)) return false;
+  // Its bias and sums run along D's lines.
+  if (epilogue_of(request.mode) != CUBLASLT_EPILOGUE_DEFAULT && !operands.d.by_rows()) return false;
+  if (applies_swiglu(request.mode) && !can_apply_swiglu(operands.d)) return false;
+  if (request.mode == Mode::swiglu_gradient && !can_apply_swiglu(request.unfused)) return false;
+  if ((adds(request.mode) || has_auxiliary(request.mode)) && is_fp8(operands.d.type)) return false;
   return data_type(operands.a.type) && data_type(operands.b.type);
 }
 
@@ -117,12 +142,15 @@ public:
   [[nodiscard]] std::vector<Contender> contenders(const Operands& operands, const Request& request, void* workspace,
                                                   int most) const {
     if (!can_express(operands, request)) return {};
-    const bool gated = request.mode == Mode::swiglu;
+    const Mode mode = request.mode;
+    const auto written = [=](const Operands& set) {
+      return mode == Mode::swiglu_keep ? set.side : request.unfused.data != nullptr ? request.unfused : set.d;
+    };
     const auto as_cublas_sees = [=](const Operands& set) {
-      return column_major({set.a, set.b, gated ? request.ungated : set.d});
+      return column_major({set.a, set.b, written(set), set.side});
     };
     const Operands seen = as_cublas_sees(operands);
-    Matrix wide_c = seen.d; // C is never read, but it must be described, and cannot be fp8
+    Matrix wide_c = seen.d; // C must be described even if it is not read, and cannot be fp8
     wide_c.type = Type::bf16;
     const auto d_layout = describe(seen.d);
     const auto product = describe(seen, request);
@@ -143,17 +171,21 @@ public:
 
     std::vector<Contender> found;
     for (const cublasLtMatmulHeuristicResult_t& proposal : proposals) {
-      const auto multiply = [=, this, alpha = Scalar(request.alpha), beta = Scalar(0)](const Operands& set) {
-        const auto [a, b, d] = as_cublas_sees(set);
+      const auto multiply = [=, this, alpha = Scalar(request.alpha),
+                             beta = Scalar(adds(mode) ? 1 : 0)](const Operands& operands) {
+        const auto [a, b, d, side] = as_cublas_sees(operands);
+        if (has_auxiliary(mode)) set(product, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, side.data);
+        const void* c = mode == Mode::residual ? side.data : is_fp8(d.type) ? nullptr : d.data;
         return cublasLtMatmul(handle_, product, alpha.for_output(d.type), a.data, layouts[0], b.data, layouts[1],
-                              beta.for_output(d.type), is_fp8(d.type) ? nullptr : d.data, layouts[2], d.data,
-                              layouts[3], &proposal.algo, workspace, workspace_bytes, stream_);
+                              beta.for_output(d.type), c, layouts[2], d.data, layouts[3], &proposal.algo, workspace,
+                              workspace_bytes, stream_);
       };
       // Some refusals come only with the call. It also loads the kernel before anything is timed.
       if (multiply(operands) == CUBLAS_STATUS_NOT_SUPPORTED) continue;
       found.emplace_back([=, this](const Operands& set) {
         require(multiply(set));
-        if (gated) apply_swiglu(request.ungated, set.d, stream_);
+        if (applies_swiglu(mode)) apply_swiglu(written(set), set.d, stream_);
+        if (mode == Mode::swiglu_gradient) differentiate_swiglu(written(set), set.side, set.d, stream_);
       });
     }
     return found;

@@ -46,8 +46,9 @@ using Problems = std::vector<std::vector<Timing>>;
 Problem problem_of(const bench::Recorded& recorded) {
   bench::Arena nowhere;
   const bench::Workload workload(recorded.shape, nowhere, 0);
-  return with_views(workload.sets.front(),
-                    [&](const auto&... views) { return Problem{views..., workload.options("")}; });
+  return with_views(workload.sets.front(), [&](const auto&... views) {
+    return Problem{views..., workload.options(workload.sets.front(), "")};
+  });
 }
 
 const Kernel& kernel_named(const std::string& name) {
@@ -65,8 +66,8 @@ std::vector<Timing> timings_of(const bench::Recorded& recorded) {
     const gemm::Plan& plan = timing.kernel->set.build.plan;
     const Strategy strategy{way.cluster, way.split_k, split_of(way.reduction)};
     if (std::max(way.cluster.m, way.cluster.n) > max_cluster_blocks || way.split_k > max_split_k ||
-        make_tiling(plan, narrowed(plan, strategy, timing.shape, timing.gpu), timing.shape, timing.gpu,
-                    timing.tiling) != Obstacle::none)
+        make_tiling(timing.kernel->set.build, narrowed(plan, strategy, timing.shape, timing.gpu), timing.shape,
+                    timing.gpu, timing.tiling) != Obstacle::none)
       bench::fail("{} cannot run {} with the cluster and split of K that were recorded", way.kernel,
                   recorded.shape.name);
     timing.leads = std::ranges::none_of(recorded.candidates, [&](const bench::TimedCandidate& other) {

@@ -137,23 +137,44 @@ __device__ double saturated(double value, Type type) {
   return is_fp8(type) ? fmin(fmax(value, -largest), largest) : value;
 }
 
+__device__ double gelu(double x) { return 0.5 * x * (1 + tanh(0.7978845608028654 * (x + 0.044715 * x * x * x))); }
+__device__ double silu(double x) { return x / (1 + exp(-x)); }
+
+// A difference quotient of the fourth order, which is good to about 1e-12.
+__device__ double slope(double (*function)(double), double x) {
+  constexpr double step = 0x1p-10;
+  const auto rise = [&](double by) { return function(x + by) - function(x - by); };
+  return (8 * rise(step) - rise(2 * step)) / (12 * step);
+}
+
 __device__ double error_at(const Matrix& d, const Expectation& expected, Index at) {
   const Index along = at % d.line_length();
   const Index line = at / d.line_length() % d.lines();
   const Index batch = at / d.line_length() / d.lines();
   const Index row = d.by_rows() ? line : along;
   const Index column = d.by_rows() ? along : line;
-  const double2 sum = load(expected.sums, offset(expected.sums, row, column, batch));
-  double value = expected.factor * sum.x;
+  const Mode mode = expected.mode;
+  const Index half = expected.sums.columns; // of a SwiGLU's gradient
+  const double2 sum = load(expected.sums, offset(expected.sums, row, column % half, batch));
+  const auto input = [&](Index index) { return load_real(expected.input, offset(expected.input, row, index, batch)); };
+  double value = expected.factor * sum.x + (expected.bias.data != nullptr ? load_real(expected.bias, column) : 0);
   double size = fabs(value) + fabs(sum.y) + expected.typical;
-  if (expected.mode == Mode::bias_gelu) {
-    value += load_real(expected.bias, column);
-    value *= 0.5 * (1 + tanh(0.7978845608028654 * (value + 0.044715 * value * value * value)));
+  if (applies_bias_gelu(mode)) {
+    value = gelu(value);
     size = fabs(value) + expected.typical;
-  } else if (expected.mode == Mode::swiglu) { // an error in either factor is magnified by the other
+  } else if (applies_swiglu(mode)) { // an error in either factor is magnified by the other
     const double up = expected.factor * load_real(expected.sums, offset(expected.sums, row, column + d.columns, batch));
-    value *= up / (1 + exp(-value));
+    value = silu(value) * up;
     size *= fabs(up) + expected.typical;
+  } else if (adds(mode)) {
+    value += input(column);
+    size += fabs(input(column));
+  } else if (differentiates(mode)) {
+    const double factor = mode != Mode::swiglu_gradient ? slope(gelu, input(column))
+                          : column < half               ? slope(silu, input(column)) * input(column + half)
+                                                        : silu(input(column - half));
+    value *= factor;
+    size *= fmax(fabs(factor), 1.0);
   }
   const double2 result = load(d, at);
   const double error = (fabs(result.x - saturated(value, d.type)) + fabs(result.y - sum.y)) / size;
@@ -165,55 +186,31 @@ __global__ void compare_kernel(Matrix d, Expectation expected, double limit, Com
   for (Index at = first_index(); at < d.batches * d.batch_stride(); at += index_step()) {
     const double error = error_at(d, expected, at);
     own.error = fmax(own.error, error);
+    own.largest = fmax(own.largest, fabs(load_real(d, at)));
     if (error > limit && own.wrong_elements++ == 0) own.first_wrong = at;
   }
   // Doubles that are not negative sort as their bits do.
   if (own.error > out->error) atomicMax(reinterpret_cast<long long*>(&out->error), __double_as_longlong(own.error));
+  if (own.largest > out->largest)
+    atomicMax(reinterpret_cast<long long*>(&out->largest), __double_as_longlong(own.largest));
   if (own.wrong_elements == 0) return;
   atomicAdd(&out->wrong_elements, own.wrong_elements);
   atomicMin(&out->first_wrong, own.first_wrong);
 }
 
-constexpr int vector_elements = 8;
-template <class T> struct alignas(16) Vector {
-  T values[vector_elements];
-};
-
-// `wide` holds runs of `run` gate vectors, each followed by as many up vectors.
-template <class T>
-__global__ void swiglu_kernel(const Vector<T>* wide, Vector<T>* __restrict__ out, unsigned run, unsigned count) {
-  const unsigned at = blockIdx.x * block_threads + threadIdx.x;
-  const unsigned from = at + at / run * run;
-#if __CUDA_ARCH__ >= 900
-  cudaTriggerProgrammaticLaunchCompletion();
-  cudaGridDependencySynchronize();
-#endif
-  if (at >= count) return;
-  const Vector<T> gate = wide[from];
-  Vector<T> result = wide[from + run];
-  for (int i = 0; i < vector_elements; ++i) {
-    const float x = gate.values[i];
-    result.values[i] = __fdividef(x, 1 + __expf(-x)) * static_cast<float>(result.values[i]);
+__global__ void compare_sums_kernel(Matrix sums, Matrix d, double limit, Comparison* out) {
+  for (Index at = first_index(); at < d.batches * d.columns; at += index_step()) {
+    double sum = 0;
+    double squares = 0;
+    for (Index row = 0; row < d.rows; ++row) {
+      const double value = load_real(d, offset(d, row, at % d.columns, at / d.columns));
+      sum += value;
+      squares += value * value;
+    }
+    // D's roundings add up as a random walk does.
+    if (!(fabs(load_real(sums, at) - sum) <= limit * (fabs(sum) + 4 * sqrt(squares))))
+      atomicAdd(&out->wrong_elements, 1ULL);
   }
-  out[at] = result;
-}
-
-Index gate_run(const Matrix& d) { return d.by_rows() ? d.columns : d.rows * d.columns; }
-
-// Launched as a dependent of the product, so that the peer has the overlap that the library's kernels have.
-template <class T> void launch_swiglu(const Matrix& wide, const Matrix& d, cudaStream_t stream) {
-  const auto count = static_cast<unsigned>(d.bytes() / sizeof(Vector<T>));
-  cudaLaunchAttribute dependent{};
-  dependent.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  dependent.val.programmaticStreamSerializationAllowed = 1;
-  static const unsigned attributes = [] { // only the kernel's Hopper code waits for the product
-    cudaFuncAttributes kernel{};
-    cudaFuncGetAttributes(&kernel, swiglu_kernel<T>);
-    return kernel.ptxVersion >= 90 ? 1U : 0U;
-  }();
-  const cudaLaunchConfig_t config{blocks_for(count, INT32_MAX), block_threads, 0, stream, &dependent, attributes};
-  cudaLaunchKernelEx(&config, swiglu_kernel<T>, static_cast<const Vector<T>*>(wide.data),
-                     static_cast<Vector<T>*>(d.data), static_cast<unsigned>(gate_run(d) / vector_elements), count);
 }
 
 __global__ void touch_kernel(std::uint8_t* bytes) { bytes[threadIdx.x] = 0x3f; }
@@ -245,13 +242,8 @@ void compare(const Matrix& d, const Expectation& expected, double limit, Compari
   launch(compare_kernel, blocks, block_threads, stream, d, expected, limit, out);
 }
 
-bool can_apply_swiglu(const Matrix& d) {
-  return gemm::bits(d.type) == 16 && gate_run(d) % vector_elements == 0 && d.bytes() / 16 <= INT32_MAX;
-}
-
-void apply_swiglu(const Matrix& wide, const Matrix& d, cudaStream_t stream) {
-  if (d.type == Type::f16) launch_swiglu<__half>(wide, d, stream);
-  else launch_swiglu<__nv_bfloat16>(wide, d, stream);
+void compare_sums(const Matrix& sums, const Matrix& d, double limit, Comparison* out, cudaStream_t stream) {
+  launch(compare_sums_kernel, blocks_for(d.batches * d.columns), block_threads, stream, sums, d, limit, out);
 }
 
 void touch(const Matrix& matrix, cudaStream_t stream) {

@@ -11,7 +11,30 @@ struct CUstream_st;
 namespace bench {
 
 // What a row asks for besides the plain product.
-enum class Mode { none, bias_gelu, swiglu, fast_accumulation, popcount_xor };
+enum class Mode {
+  none,
+  bias_gelu,
+  swiglu,
+  fast_accumulation,
+  popcount_xor,
+  residual,
+  accumulate, // into D, with a beta of 1
+  bias_gelu_keep,
+  swiglu_keep,
+  gelu_gradient,
+  gelu_gradient_sums,
+  swiglu_gradient,
+  amax,
+};
+
+constexpr bool applies_bias_gelu(Mode mode) { return mode == Mode::bias_gelu || mode == Mode::bias_gelu_keep; }
+constexpr bool applies_swiglu(Mode mode) { return mode == Mode::swiglu || mode == Mode::swiglu_keep; }
+constexpr bool keeps(Mode mode) { return mode == Mode::bias_gelu_keep || mode == Mode::swiglu_keep; }
+constexpr bool adds(Mode mode) { return mode == Mode::residual || mode == Mode::accumulate; }
+constexpr bool differentiates_gelu(Mode mode) {
+  return mode == Mode::gelu_gradient || mode == Mode::gelu_gradient_sums;
+}
+constexpr bool differentiates(Mode mode) { return differentiates_gelu(mode) || mode == Mode::swiglu_gradient; }
 
 // A batch of matrices in device memory, with no padding but that which fills a line's last byte.
 struct Matrix {
@@ -43,17 +66,19 @@ constexpr bool is_integer(gemm::Type type) {
 constexpr bool is_fp8(gemm::Type type) { return type == gemm::Type::e4m3 || type == gemm::Type::e5m2; }
 constexpr bool is_complex(gemm::Type type) { return type == gemm::Type::c32 || type == gemm::Type::c64; }
 
-// What D should hold: the mode's epilogue of `factor * sums`.
+// What D should hold: the mode's epilogue of `factor * sums`, and of the bias if there is one.
 struct Expectation {
   Matrix sums{};
   Matrix bias{};
+  Matrix input{}; // what is added, or where a derivative is taken
   Mode mode = Mode::none;
   double factor = 1;
   double typical = 1; // the size of a scaled sum
 };
 
 struct Comparison {
-  double error = 0; // the largest |result - expected| / (|expected| + typical); infinite for a NaN
+  double error = 0;   // the largest |result - expected| / (|expected| + typical); infinite for a NaN
+  double largest = 0; // magnitude
   unsigned long long wrong_elements = 0;
   unsigned long long first_wrong = ~0ULL; // counted in memory order
 };
@@ -67,9 +92,13 @@ void multiply_plainly(const Matrix& a, const Matrix& b, const Matrix& sums, Mode
 // Adds every element of `d` to a Comparison in device memory. An element is wrong if its error is over `limit`.
 void compare(const Matrix& d, const Expectation& expected, double limit, Comparison* out, CUstream_st* stream);
 
-// The elementwise kernel that follows cuBLASLt for SwiGLU: d = silu(left half of `wide`) * right half.
-bool can_apply_swiglu(const Matrix& d);
+// Adds the sums of the columns of `d` in the same way. They are judged against `d` itself.
+void compare_sums(const Matrix& sums, const Matrix& d, double limit, Comparison* out, CUstream_st* stream);
+
+// The elementwise kernels that follow cuBLASLt for SwiGLU, whose wide matrices hold gate columns and then up columns.
+bool can_apply_swiglu(const Matrix& narrow);
 void apply_swiglu(const Matrix& wide, const Matrix& d, CUstream_st* stream);
+void differentiate_swiglu(const Matrix& gradient, const Matrix& wide, const Matrix& d, CUstream_st* stream);
 
 // An ordinary kernel of one block, which sets the matrix's first few bytes to a pattern that is a modest number in
 // every type. It reads nothing, so its time does not depend on what the L2 holds.

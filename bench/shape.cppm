@@ -18,7 +18,10 @@ export namespace bench {
 using gemm::Order, gemm::Type;
 
 std::string_view name(Mode mode) {
-  constexpr std::array names{"none", "bias_gelu", "swiglu", "fast_accumulation", "popcount_xor"};
+  constexpr std::array names{
+      "none",       "bias_gelu",      "swiglu",      "fast_accumulation", "popcount_xor",       "residual",
+      "accumulate", "bias_gelu_keep", "swiglu_keep", "gelu_gradient",     "gelu_gradient_sums", "swiglu_gradient",
+      "amax"};
   return names.at(static_cast<std::size_t>(mode));
 }
 
@@ -30,7 +33,7 @@ struct Shape {
   Type output = Type::f16;
   std::array<Order, 3> orders{}; // of A, B and D
   std::int64_t m = 0;
-  std::int64_t n = 0; // B's columns, of which SwiGLU leaves half
+  std::int64_t n = 0; // B's columns, which SwiGLU halves and its gradient doubles
   std::int64_t k = 0;
   std::int64_t batch = 1;
   Mode mode = Mode::none;
@@ -99,7 +102,9 @@ Shape parse_formats(const ShapeText& text) {
                          [](char letter) { return letter == 't' ? Order::row_major : Order::column_major; });
   if (!text.mode.empty())
     shape.mode = parse_name("mode", text.mode,
-                            {Mode::none, Mode::bias_gelu, Mode::swiglu, Mode::fast_accumulation, Mode::popcount_xor});
+                            {Mode::none, Mode::bias_gelu, Mode::swiglu, Mode::fast_accumulation, Mode::popcount_xor,
+                             Mode::residual, Mode::accumulate, Mode::bias_gelu_keep, Mode::swiglu_keep,
+                             Mode::gelu_gradient, Mode::gelu_gradient_sums, Mode::swiglu_gradient, Mode::amax});
   return shape;
 }
 
@@ -109,8 +114,10 @@ Shape parse_shape(const ShapeText& text) {
   shape.n = parse_count("n", text.n);
   shape.k = parse_count("k", text.k);
   if (!text.batch.empty()) shape.batch = parse_count("batch", text.batch);
-  if (shape.mode == Mode::swiglu && shape.n % 2 != 0)
+  if (applies_swiglu(shape.mode) && shape.n % 2 != 0)
     fail("n is {}, but swiglu needs it even: gate columns, then as many up columns", shape.n);
+  if (adds(shape.mode) && (is_integer(shape.output) || is_complex(shape.output)))
+    fail("the mode {} is for real floating-point outputs, but the output is {}", name(shape.mode), name(shape.output));
   constexpr std::int64_t most_elements = std::int64_t{1} << 36;
   if (std::max({shape.m * shape.k, shape.k * shape.n, shape.m * shape.n}) > most_elements / shape.batch)
     fail("an operand has more than the limit of {} elements", most_elements);

@@ -57,16 +57,50 @@ export struct Verdict {
   std::string fault{}; // empty if the result is right
 };
 
-export Verdict verify(const Contender& contender, const Workload& workload, const Device& device, double limit) {
-  const Matrix& d = workload.sets.front().d;
+// Runs `comparing`, which adds to the workload's Comparison, on a fresh one.
+Comparison collect(const Workload& workload, const Device& device, const std::function<void()>& comparing) {
   Comparison found;
   require(cudaMemcpyAsync(workload.comparison, &found, sizeof(found), cudaMemcpyHostToDevice, device.stream));
-  require(cudaMemsetAsync(d.data, 0xff, d.bytes(), device.stream)); // a NaN in every floating-point format
-  contender(workload.sets.front());
-  compare(d, workload.expected, limit, workload.comparison, device.stream);
+  comparing();
   require(cudaMemcpyAsync(&found, workload.comparison, sizeof(found), cudaMemcpyDeviceToHost, device.stream));
   device.finish();
-  if (found.wrong_elements == 0) return {found.error};
+  return found;
+}
+
+// What is wrong with the mode's other output, given a right D whose largest magnitude is `largest`.
+std::string fault_beside_d(const Workload& workload, const Device& device, double limit, double largest) {
+  const Operands& set = workload.sets.front();
+  const Matrix& tally = workload.request.tally;
+  const Mode mode = workload.shape.mode;
+  if (mode == Mode::amax) {
+    float amax = 0;
+    require(cudaMemcpy(&amax, tally.data, sizeof amax, cudaMemcpyDeviceToHost));
+    return std::abs(amax - largest) <= limit * (largest + 1) ? "" : std::format("amax is {}, not {}", amax, largest);
+  }
+  if (!keeps(mode) && mode != Mode::gelu_gradient_sums) return "";
+  Expectation before_activation = workload.expected;
+  before_activation.mode = Mode::none;
+  const Comparison found = collect(workload, device, [&] {
+    if (keeps(mode)) compare(set.side, before_activation, limit, workload.comparison, device.stream);
+    else compare_sums(tally, set.d, limit, workload.comparison, device.stream);
+  });
+  if (found.wrong_elements == 0) return "";
+  return std::format("{} {} are wrong", found.wrong_elements, keeps(mode) ? "values before the activation" : "sums");
+}
+
+export Verdict verify(const Contender& contender, const Workload& workload, const Device& device, double limit) {
+  const Operands& set = workload.sets.front();
+  const Matrix& d = set.d;
+  for (const Matrix& output : {d, workload.request.tally, keeps(workload.shape.mode) ? set.side : Matrix{}})
+    if (output.data != nullptr)
+      require(
+          cudaMemsetAsync(output.data, 0xff, output.bytes(), device.stream)); // a NaN in every floating-point format
+  if (workload.shape.mode == Mode::accumulate)
+    require(cudaMemcpyAsync(d.data, set.side.data, d.bytes(), cudaMemcpyDeviceToDevice, device.stream));
+  contender(set);
+  const Comparison found =
+      collect(workload, device, [&] { compare(d, workload.expected, limit, workload.comparison, device.stream); });
+  if (found.wrong_elements == 0) return {found.error, fault_beside_d(workload, device, limit, found.largest)};
   const auto first = static_cast<std::int64_t>(found.first_wrong);
   const std::int64_t line = first / d.pitch() % d.lines();
   const std::int64_t along = first % d.pitch();

@@ -22,6 +22,7 @@ struct Operands {
   Matrix a;
   Matrix b;
   Matrix d;
+  Matrix side{}; // the mode's other whole tensor: what is added, kept, or saved for a derivative
 };
 
 // Queues one product of these operands.
@@ -34,7 +35,8 @@ struct Request {
   float alpha = 1;
   float* scales = nullptr; // for fp8: A's, then B's, in device memory
   Matrix bias{};
-  Matrix ungated{}; // where cuBLASLt's result waits for the SwiGLU kernel
+  Matrix tally{};   // the sums of D's columns, or its largest magnitude
+  Matrix unfused{}; // where cuBLASLt's result waits for a SwiGLU kernel
 };
 
 template <class View> View view_of(const Matrix& matrix) {
@@ -62,13 +64,22 @@ struct Workload {
       return matrix;
     };
     const auto [a_order, b_order, d_order] = shape.orders;
-    const bool gated = shape.mode == Mode::swiglu;
+    const Mode mode = shape.mode;
+    const Type wide_output = gemm::bits(shape.output) < 16 ? Type::bf16 : shape.output;
+    const std::int64_t d_columns = applies_swiglu(mode)            ? shape.n / 2
+                                   : mode == Mode::swiglu_gradient ? 2 * shape.n
+                                                                   : shape.n;
     const std::size_t start = arena.used_bytes();
     while (sets.size() < fewest_sets ||
-           (arena.used_bytes() - start < l2_multiple * l2_bytes && sets.size() < most_sets))
-      sets.push_back({place(shape.a, a_order, shape.m, shape.k, shape.batch),
-                      place(shape.b, b_order, shape.k, shape.n, shape.batch),
-                      place(shape.output, d_order, shape.m, gated ? shape.n / 2 : shape.n, shape.batch)});
+           (arena.used_bytes() - start < l2_multiple * l2_bytes && sets.size() < most_sets)) {
+      Operands& set = sets.emplace_back(place(shape.a, a_order, shape.m, shape.k, shape.batch),
+                                        place(shape.b, b_order, shape.k, shape.n, shape.batch),
+                                        place(shape.output, d_order, shape.m, d_columns, shape.batch));
+      if (mode == Mode::accumulate && sets.size() > 1) continue; // only the verified set needs D's first values
+      if (adds(mode) || keeps(mode) || differentiates(mode))
+        set.side =
+            place(adds(mode) ? shape.output : wide_output, d_order, shape.m, std::max(d_columns, shape.n), shape.batch);
+    }
 
     request = {.mode = shape.mode, .tf32 = shape.a == Type::tf32};
     const float typical = shape.output == Type::s8 ? 32 : 1;
@@ -76,13 +87,16 @@ struct Workload {
     if (!is_integer(shape.a)) request.alpha = typical;
     else if (shape.output != Type::s32) request.alpha = typical * std::ldexp(12 / root_k(), -2 * gemm::bits(shape.a));
     if (is_fp8(shape.a)) request.scales = static_cast<float*>(arena.take(2 * scale_stride * sizeof(float)));
-    if (shape.mode == Mode::bias_gelu)
-      request.bias = place(gemm::bits(shape.output) < 16 ? Type::bf16 : shape.output, Order::row_major, 1, shape.n, 1);
-    if (gated) request.ungated = place(shape.output, d_order, shape.m, shape.n, shape.batch);
+    if (applies_bias_gelu(mode)) request.bias = place(wide_output, Order::row_major, 1, shape.n, 1);
+    if (mode == Mode::gelu_gradient_sums) request.tally = place(wide_output, Order::row_major, 1, shape.n, shape.batch);
+    if (mode == Mode::amax) request.tally = place(Type::f32, Order::row_major, 1, 1, 1);
+    if (mode == Mode::swiglu || mode == Mode::swiglu_gradient)
+      request.unfused = place(shape.output, d_order, shape.m, shape.n, shape.batch);
 
     const Type sum = is_integer(shape.a) ? Type::s32 : gemm::bits(shape.a) > 32 ? shape.a : Type::f32;
     expected = {.sums = place(sum, d_order, shape.m, shape.n, shape.batch),
                 .bias = request.bias,
+                .input = sets.front().side,
                 .mode = shape.mode,
                 .factor = request.alpha * (is_fp8(shape.a) ? 1 / root_k() : 1),
                 .typical = typical};
@@ -93,6 +107,8 @@ struct Workload {
     for (const Operands& set : sets) {
       fill_random(set.a, 1, ++seed, device.stream);
       fill_random(set.b, is_fp8(shape.a) ? 1 : 1 / root_k(), ++seed, device.stream);
+      fill_random(set.side, 1, ++seed, device.stream);
+      if (shape.mode == Mode::accumulate) fill_random(set.d, 1, ++seed, device.stream);
     }
     touch(sets.front().a, device.stream); // so that the expected sums still hold after the between setting has run
     fill_random(request.bias, 1, ++seed, device.stream);
@@ -105,17 +121,26 @@ struct Workload {
 
   void empty_l2(const Device& device) const { require(cudaMemsetAsync(ballast, 0x5a, ballast_bytes, device.stream)); }
 
-  [[nodiscard]] gemm::Options options(std::string_view kernel) const {
+  [[nodiscard]] gemm::Options options(const Operands& set, std::string_view kernel) const {
+    const Mode mode = shape.mode;
     gemm::Options options{.alpha = request.alpha, .tf32 = request.tf32, .kernel = kernel};
     if (is_fp8(shape.a)) {
       options.row_scale = gemm::AnyView(Type::f32, request.scales, 1, 1);
       options.column_scale = gemm::AnyView(Type::f32, request.scales ? request.scales + scale_stride : nullptr, 1, 1);
     }
-    if (shape.mode == Mode::bias_gelu) {
-      options.bias = view_of<gemm::AnyView>(request.bias);
+    if (applies_bias_gelu(mode)) options.bias = view_of<gemm::AnyView>(request.bias);
+    if (applies_bias_gelu(mode) || differentiates_gelu(mode))
       options.activation = gemm::Activation::gelu_tanh; // cuBLASLt's form
+    if (applies_swiglu(mode) || mode == Mode::swiglu_gradient) options.activation = gemm::Activation::swiglu;
+    if (mode == Mode::residual) options.residual = view_of<gemm::AnyView>(set.side);
+    if (mode == Mode::accumulate) {
+      options.beta = 1;
+      options.c = view_of<gemm::AnyView>(set.d);
     }
-    if (shape.mode == Mode::swiglu) options.activation = gemm::Activation::swiglu;
+    if (keeps(mode)) options.pre_activation = view_of<gemm::AnyMutableView>(set.side);
+    if (differentiates(mode)) options.gradient_at = view_of<gemm::AnyView>(set.side);
+    if (mode == Mode::gelu_gradient_sums) options.sums = view_of<gemm::AnyMutableView>(request.tally);
+    if (mode == Mode::amax) options.amax = view_of<gemm::AnyMutableView>(request.tally);
     options.fast_accumulation = shape.mode == Mode::fast_accumulation;
     options.popcount = shape.mode == Mode::popcount_xor ? gemm::Popcount::of_xor : gemm::Popcount::of_and;
     return options;
@@ -143,7 +168,7 @@ std::vector<gemm::Choice> ways_to_run(const Shape& shape, std::string_view kerne
                                       const std::optional<gemm::Gpu>& gpu = {}) {
   Arena nowhere;
   const Workload workload(shape, nowhere, 0);
-  const gemm::Options options = workload.options(kernel);
+  const gemm::Options options = workload.options(workload.sets.front(), kernel);
   return with_views(workload.sets.front(), [&](const auto&... views) {
     std::vector ways{gemm::choose(views..., options, gpu)};
     require(ways.front().status);
@@ -161,10 +186,10 @@ enum class Scratch { workspace, its_own };
 // gemm::matmul, left to choose unless `forced` is given.
 Contender gemm_contender(const Workload& workload, const Device& device, std::string_view kernel,
                          const gemm::Choice* forced = nullptr, Scratch scratch = Scratch::workspace) {
-  gemm::Options options = workload.options(kernel);
-  options.stream = device.stream;
-  if (scratch == Scratch::workspace) options.workspace = {workload.gemm_workspace, workspace_bytes};
-  return [=](const Operands& operands) {
+  return [=, &workload, stream = device.stream](const Operands& operands) {
+    gemm::Options options = workload.options(operands, kernel);
+    options.stream = stream;
+    if (scratch == Scratch::workspace) options.workspace = {workload.gemm_workspace, workspace_bytes};
     require(with_views(operands, [&](const auto&... views) {
       return forced != nullptr ? gemm::matmul(views..., options, *forced) : gemm::matmul(views..., options);
     }));

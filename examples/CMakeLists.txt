@@ -24,5 +24,8 @@ gemm_add_kernels(gemm-example-own-config HEADER own_config.hpp CONFIGS small_til
 add_example(own-epilogue own_epilogue.cpp gemm_example_support)
 gemm_add_kernels(gemm-example-own-epilogue HEADER own_epilogue.hpp CONFIGS scores EPILOGUE CausalAlibi)
 
+add_example(own-gradient own_gradient.cpp gemm_example_support)
+gemm_add_kernels(gemm-example-own-gradient HEADER own_gradient.hpp CONFIGS backward EPILOGUE SquaredReluGradient)
+
 add_example(warp-multiply warp_multiply.cu gemm::c)
 gemm_compile_kernels(gemm-example-warp-multiply)

@@ -124,6 +124,11 @@ typedef struct gemm_options {
   int32_t fast_accumulation; /* nonzero leaves fp8 sums in the tensor cores' short accumulator */
   const char* kernel;        /* the name of the built-in kernel to use */
   const gemm_view* residual; /* D's type and extents; may be D itself */
+  /* For training. Each has a type that D could have, and the last two see D's values before they are rounded. */
+  const gemm_view* pre_activation; /* M x N, with N as in B: takes the values before the activation */
+  const gemm_view* gradient_at; /* D's extents: multiply by the activation's derivative here, instead of applying it */
+  const gemm_view* sums;        /* takes the sum of each of D's columns if it is one row, or of each row if a column */
+  const gemm_view* amax;        /* 1 x 1: takes the largest magnitude in all of D's batches */
 } gemm_options;
 
 /* One matrix. An input's `pitch` is 0 or more. D's is at least `columns` if it is row-major, and else at least `rows`.

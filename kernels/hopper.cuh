@@ -4,7 +4,8 @@
 
 #include "epilogue/general.cuh"
 #include "epilogue/plain.cuh"
-#include "epilogue/vectors.cuh"
+#include "epilogue/registers.cuh"
+#include "epilogue/tiles.cuh"
 #include "mainloop/copy_producer.cuh"
 #include "mainloop/tma_producer.cuh"
 #include "mainloop/wgmma.cuh"
@@ -47,7 +48,7 @@ GEMM_DEVICE void consume(const Scheduler& scheduler, const Mainloop& mainloop, c
     multiply(consumer, mainloop.variant, job.k_tiles(), accumulators);
     if (reduce<P>(scheduler, job, place, accumulators)) epilogue.finish(at, accumulators);
   }
-  epilogue.wait_for_stores();
+  epilogue.close();
 }
 
 template <class P, class Scheduler, class Mainloop, class Epilogue>

@@ -41,6 +41,10 @@ template <Config config, class Functor, bool flexible> KernelCode instantiate() 
     using P = Policy<config, Functor, flexible>;
     const auto reduce = reduce_kernel<typename P::Partial, typename P::Sum, P::fixed_output, Functor>;
     KernelCode code{.reduce = reinterpret_cast<const void*>(reduce), .has_functor = P::build.has_functor};
+    using Value = ElementOf<value_type(flexible && config.d.type == Type::s32 ? Type::f32 : config.d.type)>;
+    if constexpr (std::floating_point<Value>)
+      code.reduce_for_training = reinterpret_cast<const void*>(
+          reduce_for_training_kernel<typename P::Partial, typename P::Sum, Value, P::fixed_output, Functor>);
     collect_kernels<P>(code);
     return code;
   } else {

@@ -4,6 +4,7 @@
 
 #include "../modules/core/contract/reduce.hpp"
 #include "epilogue/general.cuh"
+#include "epilogue/tally.cuh"
 
 namespace gemm::detail {
 
@@ -56,10 +57,10 @@ template <class Partial> struct SliceReader {
   }
 };
 
-// Two neighbours in a row of D, as far as they lie inside it.
-template <class T> GEMM_DEVICE void store_pair(const Output& d, Position at, Vector<T, 2> pair) {
+// Two neighbours in a row of D, as far as they lie inside it. They go `offset` columns on from `at`.
+template <class T> GEMM_DEVICE void store_pair(const Output& d, Position at, int offset, Vector<T, 2> pair) {
   if (at.row >= d.rows || at.column >= d.columns) return;
-  char* to = d.address(at, d.row_major, sizeof(T));
+  char* to = d.address({at.row, at.column + offset, at.batch}, d.row_major, sizeof(T));
   const bool both = at.column + 1 < d.columns;
   if (both && d.row_major && reinterpret_cast<std::uintptr_t>(to) % sizeof pair == 0) {
     *reinterpret_cast<Vector<T, 2>*>(to) = pair;
@@ -69,48 +70,91 @@ template <class T> GEMM_DEVICE void store_pair(const Output& d, Position at, Vec
   if (both) *reinterpret_cast<T*>(to + (d.row_major ? sizeof(T) : d.pitch_bytes)) = pair.values[1];
 }
 
-// A warp takes one block of D at a time.
+// A warp takes one block of D at a time. `finish(at, load)` is given its first element, and Formula::evaluate's `load`.
+template <class Partial, class Sum, class Finish>
+GEMM_DEVICE void for_each_block(const ReduceArguments& arguments, Finish&& finish) {
+  constexpr int warps = ReduceArguments::threads / 32;
+  for (int index = static_cast<int>(blockIdx.x) * warps + warp(); index < arguments.tiles;
+       index += static_cast<int>(gridDim.x) * warps) {
+    const TileIndex block = arguments.order.locate(index);
+    const Position at{16 * block.m, 8 * block.n, block.batch};
+    const SliceReader<Partial> slices(arguments.slices, at.batch);
+    Sum sums[4] = {};
+    Sum up_sums[4] = {};
+#pragma unroll 1
+    for (int offset = arguments.formula.up_offset;; offset = 0) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) up_sums[i] = std::exchange(sums[i], Sum{});
+      slices.sum(sums, {at.row, at.column + offset});
+      if (offset == 0) break;
+    }
+    finish(at, [&]<class Value>(Value(&values)[4], bool up) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) values[i] = convert<Value>(up ? up_sums[i] : sums[i]);
+    });
+  }
+}
+
+// Applies a user's functor to a lane's values of the block at `at`, and stores them `offset` columns on.
+template <Type fixed_output, class Value, class Functor>
+GEMM_DEVICE void store_block(const Output& d, Position at, int offset, const Functor& functor, Value (&values)[4]) {
+  const LaneLayout lane;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const Position inside = d.nearest(lane.position(at, i));
+    values[i] = functor(values[i], Position{inside.row, inside.column + offset, inside.batch});
+  }
+  with_output_type<Value, fixed_output>(d.type, [&]<class T>(T) {
+#pragma unroll
+    for (int i = 0; i < 4; i += 2)
+      store_pair<T>(d, lane.position(at, i), offset, {convert<T>(values[i]), convert<T>(values[i + 1])});
+  });
+}
+
 template <class Partial, class Sum, Type fixed_output, class Functor>
 __global__ void __launch_bounds__(ReduceArguments::threads, 4)
     reduce_kernel(const __grid_constant__ ReduceArguments arguments, const __grid_constant__ Functor functor) {
   const Output& d = arguments.d;
   const Formula& formula = arguments.formula;
   ptx::let_next_kernel_start();
-  constexpr int warps = ReduceArguments::threads / 32;
-  for (int index = static_cast<int>(blockIdx.x) * warps + warp(); index < arguments.tiles;
-       index += static_cast<int>(gridDim.x) * warps) {
-    const TileIndex block = arguments.order.locate(index);
-    const Position at{16 * block.m, 8 * block.n, block.batch};
+  for_each_block<Partial, Sum>(arguments, [&](Position at, auto load) {
     const LaneLayout lane;
-    const auto position = [&](int i) { return lane.position(at, i); };
-    const SliceReader<Partial> slices(arguments.slices, at.batch);
-    Sum sums[4] = {};
-    Sum up_sums[4] = {};
-#pragma unroll 1
-    for (int offset = formula.up_offset;; offset = 0) {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) up_sums[i] = std::exchange(sums[i], Sum{});
-      slices.sum(sums, {at.row, at.column + offset});
-      if (offset == 0) break;
-    }
     with_value_type<Sum, fixed_output>(d.type, [&]<class Value>(Value) {
-      const auto load_sums = [&](Value(&values)[4], bool up) {
-#pragma unroll
-        for (int i = 0; i < 4; ++i) values[i] = convert<Value>(up ? up_sums[i] : sums[i]);
-      };
       Value values[4];
-      formula.evaluate<true>(values, formula.factor.read<Value>(), load_sums,
-                             [&](int i) { return d.nearest(position(i)); });
-      with_output_type<Value, fixed_output>(d.type, [&]<class T>(T) {
-        Vector<T, 2> pairs[2];
-#pragma unroll
-        for (int i = 0; i < 4; ++i)
-          pairs[i / 2].values[i % 2] = convert<T>(static_cast<Value>(functor(values[i], d.nearest(position(i)))));
-#pragma unroll
-        for (int i = 0; i < 4; i += 2) store_pair(d, position(i), pairs[i / 2]);
-      });
+      formula.evaluate<true>(values, formula.factor.read<Value>(), load,
+                             [&](int i) { return d.nearest(lane.position(at, i)); });
+      store_block<fixed_output>(d, at, 0, functor, values);
     });
-  }
+  });
+}
+
+// The same with the options for training. It serves every product that no tile epilogue can.
+template <class Partial, class Sum, class Real, Type fixed_output, class Functor>
+__global__ void __launch_bounds__(ReduceArguments::threads, 2)
+    reduce_for_training_kernel(const __grid_constant__ TrainingReduceArguments arguments,
+                               const __grid_constant__ Functor functor) {
+  const Output& d = arguments.d;
+  const Formula& formula = arguments.formula;
+  const Training& training = arguments.training;
+  ptx::let_next_kernel_start();
+  ptx::wait_for_previous_kernel();
+  WarpTally<Real, Tally::columns_in_reduced_part> tally(arguments.tally, d);
+  for_each_block<Partial, Sum>(arguments, [&](Position at, auto load) {
+    const LaneLayout lane;
+    const auto where = [&](int i) { return d.nearest(lane.position(at, i)); };
+    const auto is_inside = [&](int i) {
+      return at.row + lane.row(i) < d.rows && at.column + lane.column(i) < d.columns;
+    };
+#pragma unroll 1
+    for (int half = 0; half < (training.up_gradients == 0 ? 1 : 2); ++half) {
+      const int offset = half * training.up_gradients;
+      Real values[4];
+      formula.evaluate(values, formula.factor.read<Real>(), load, where, training, is_inside, offset);
+      store_block<fixed_output>(d, at, offset, functor, values);
+      tally.add(values, at, half);
+    }
+  });
+  tally.close(static_cast<int>(blockIdx.x) * (ReduceArguments::threads / 32) + warp());
 }
 
 } // namespace gemm::detail

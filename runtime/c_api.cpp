@@ -94,7 +94,8 @@ template <bool writable> Status read_view(std::string_view label, const gemm_vie
   return {};
 }
 
-Status read_optional_view(std::string_view label, const gemm_view* given, AnyView& out) {
+template <bool writable>
+Status read_optional_view(std::string_view label, const gemm_view* given, BasicAnyView<writable>& out) {
   return given == nullptr ? Status{} : read_view(label, given, out);
 }
 
@@ -134,6 +135,10 @@ Status read_options(const gemm_options* given, Type output, Options& out) {
          .kernel = options.kernel != nullptr ? options.kernel : ""};
   GEMM_TRY(read_optional_view("C", options.c, out.c));
   GEMM_TRY(read_optional_view("residual", options.residual, out.residual));
+  GEMM_TRY(read_optional_view("pre_activation", options.pre_activation, out.pre_activation));
+  GEMM_TRY(read_optional_view("gradient_at", options.gradient_at, out.gradient_at));
+  GEMM_TRY(read_optional_view("sums", options.sums, out.sums));
+  GEMM_TRY(read_optional_view("amax", options.amax, out.amax));
   GEMM_TRY(read_optional_view("bias", options.bias, out.bias));
   GEMM_TRY(read_optional_view("row_scale", options.row_scale, out.row_scale));
   return read_optional_view("column_scale", options.column_scale, out.column_scale);

@@ -3,6 +3,7 @@
 #include "../modules/core/api/formula_of.hpp"
 #include "../modules/core/contract/reduce.hpp"
 #include "map_encoder.hpp"
+#include "shape_of.hpp"
 
 #include <random>
 
@@ -37,12 +38,36 @@ Status launch_multiply(const Context& context, const KernelSet& set, const void*
   });
 }
 
-Status launch_reduce(const Context& context, const KernelSet& set, const void* functor, const Launch& how,
-                     const Options& options) {
-  const ReduceArguments arguments(how);
+int reducing_blocks(const Context& context, const Options& options, const ReduceArguments& arguments) {
+  constexpr int warps = ReduceArguments::threads / 32;
   const int most = options.max_sms > 0 ? options.max_sms : 16 * context.gpu.sms;
-  const int blocks = min(ceil_div(arguments.tiles, ReduceArguments::threads / 32), most);
-  return launch_kernel(context, set.code.reduce, {blocks, ReduceArguments::threads}, options, {&arguments, functor});
+  return min(ceil_div(arguments.tiles, warps), options.amax.given() ? min(most, max_reducing_warps / warps) : most);
+}
+
+// Combines the parts that `warps` warps have left.
+Status launch_total(const Context& context, const Problem& problem, const Tally& tally, int warps) {
+  const Options& options = problem.options;
+  const Index groups = ceil_div(tally.length, TotalArguments::width) * problem.d.batches;
+  const TotalArguments arguments{tally, groups, warps, term_of(options.sums, Term::Use::tally),
+                                 term_of(options.amax, Term::Use::tally)};
+  const Index blocks =
+      min(groups + (options.amax.given() ? 1 : 0), options.max_sms > 0 ? options.max_sms : 4 * context.gpu.sms);
+  if (blocks == 0) return {};
+  return launch_kernel(context, total_kernel_address(value_type(problem.d.type)),
+                       {static_cast<int>(blocks), TotalArguments::threads}, options, {&arguments});
+}
+
+Status launch_reduce(const Context& context, const KernelSet& set, const void* functor, const Launch& how,
+                     const Problem& problem) {
+  const auto launch_as = [&](const void* kernel, const auto& arguments) {
+    const LaunchShape grid{reducing_blocks(context, problem.options, arguments), ReduceArguments::threads};
+    return launch_kernel(context, kernel, grid, problem.options, {&arguments, functor});
+  };
+  if (!how.shape.trains()) return launch_as(set.code.reduce, ReduceArguments(how));
+  const TrainingReduceArguments arguments(how);
+  GEMM_TRY(launch_as(set.code.reduce_for_training, arguments));
+  return launch_total(context, problem, arguments.tally,
+                      reducing_blocks(context, problem.options, arguments) * (ReduceArguments::threads / 32));
 }
 
 } // namespace
@@ -76,16 +101,25 @@ Status launch(const Context& context, const KernelSet& set, const void* functor,
   const int variant = set.variants.find({tf32 ? Type::tf32 : a.type, tf32 ? Type::tf32 : b.type, shape.a_k_major,
                                          shape.b_k_major, options.popcount == Popcount::of_xor});
   const Formula formula = formula_of(problem);
+  const Training training = training_of(problem);
   const std::uint64_t token = tiling.slots_offset > 0 ? new_token() : 1;
   const bool starts_early = min(shape.m, shape.n) <= 128 && options.max_sms == 0 && follows_own_kernel(options.stream);
   DriverMapEncoder maps(context);
-  const Launch how{set.build, a, b, d, formula, shape, tiling, variant, scratch, token, starts_early, maps};
-  if (problem.reads_operands()) {
-    if (variant < 0) return unsupported(plan.arch, " multiplies b1 only with Popcount::of_xor");
-    GEMM_TRY(launch_multiply(context, set, functor, how, maps, options));
-    if (tiling.reduced_slices == 0) return {};
-  }
-  return launch_reduce(context, set, functor, how, options);
+  const Launch how{set.build, a, b, d, formula, training, shape, tiling, variant, scratch, token, starts_early, maps};
+  if (!problem.reads_operands()) return launch_reduce(context, set, functor, how, problem);
+  if (variant < 0) return unsupported(plan.arch, " multiplies b1 only with Popcount::of_xor");
+  GEMM_TRY(launch_multiply(context, set, functor, how, maps, options));
+  if (tiling.reduced_slices > 0) return launch_reduce(context, set, functor, how, problem);
+  if (!shape.tallies()) return {};
+  return launch_total(context, problem, Tally(how, Tally::columns_in_tile_part), tiling.blocks * hopper_consumer_warps);
+}
+
+Status tally_nothing(const Problem& problem) {
+  if (problem.options.sums.empty() && problem.options.amax.empty()) return {};
+  GEMM_TRY(validate_addresses(problem, Memory::device));
+  const Context* context = nullptr;
+  GEMM_TRY(current_context(context));
+  return launch_total(*context, problem, Tally(shape_of(problem), Tally::columns_in_tile_part), 0);
 }
 
 } // namespace gemm::detail

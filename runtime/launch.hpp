@@ -14,4 +14,7 @@ Status explain(Obstacle obstacle, const Tiling& tiling, const Plan& plan, const 
 Status launch(const Context& context, const KernelSet& set, const void* functor, const Problem& problem,
               const Shape& shape, const Tiling& tiling, char* scratch);
 
+// For a valid problem with an empty D: the sums of nothing, and its largest magnitude, are 0.
+Status tally_nothing(const Problem& problem);
+
 } // namespace gemm::detail

@@ -14,7 +14,7 @@ Problem panel_of(const Problem& whole, Panel at, Panel size) {
   const auto cut = [&](auto& view, bool has_rows, bool has_columns) {
     if (view.empty()) return;
     if (has_rows && view.rows > 1) view = view.block(at.rows, 0, min(size.rows, view.rows - at.rows), view.columns);
-    if (has_columns && view.columns > 1)
+    if (has_columns && view.columns > 1 && size.columns < whole.n())
       view = view.block(0, at.columns, view.rows, min(size.columns, view.columns - at.columns));
     if (view.batches > 1) view = view.batch(at.batches, min(size.batches, view.batches - at.batches));
   };
@@ -23,8 +23,10 @@ Problem panel_of(const Problem& whole, Panel at, Panel size) {
   cut(part.d, true, true);
   Options& options = part.options;
   if (!options.beta.is_known_zero()) cut(options.c, true, true);
-  for (AnyView* term : {&options.bias, &options.row_scale, &options.column_scale, &options.residual})
+  for (AnyView* term :
+       {&options.bias, &options.row_scale, &options.column_scale, &options.residual, &options.gradient_at})
     cut(*term, true, true);
+  cut(options.pre_activation, true, true); // a product with a tally has only one panel
   return part;
 }
 
@@ -57,8 +59,8 @@ Status carry_out(const Context& context, const Gpu& gpu, const Decision& decisio
         const Shape shape = shape_of(part);
         Tiling tiling = decision.tiling;
         if (shape != decision.shape) // a last panel may be smaller
-          GEMM_TRY(explain(make_tiling(set.build.plan, decision.strategy, shape, gpu, tiling), tiling, set.build.plan,
-                           shape));
+          GEMM_TRY(
+              explain(make_tiling(set.build, decision.strategy, shape, gpu, tiling), tiling, set.build.plan, shape));
         GEMM_TRY(launch(context, set, &identity, part, shape, tiling, scratch + decision.panels.launch_offset));
       }
   return {};
@@ -84,7 +86,7 @@ Status decide_for(const Problem& problem, const Gpu* given, Gpu& gpu, Decision& 
 Status matmul(const Problem& problem, const Choice* forced) {
   const NvtxRange range("gemm::matmul");
   GEMM_TRY(validate_for_gpu(problem));
-  if (problem.d.empty()) return {};
+  if (problem.d.empty()) return tally_nothing(problem);
   const Context* context = nullptr;
   Gpu gpu;
   GEMM_TRY(begin_call(problem, context, gpu));

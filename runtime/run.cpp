@@ -35,14 +35,15 @@ Status require_config(const Plan& plan, const Problem& problem) {
   return {};
 }
 
-Status tile(const Plan& plan, const Problem& problem, const Shape& shape, const Gpu& gpu, Tiling& tiling) {
+Status tile(const Build& build, const Problem& problem, const Shape& shape, const Gpu& gpu, Tiling& tiling) {
+  const Plan& plan = build.plan;
   GEMM_TRY(require_architecture(plan, gpu));
   if (plan.shared.total_bytes > gpu.shared_bytes)
     return Status(Code::wrong_architecture, "the Config needs ", plan.shared.total_bytes,
                   " bytes of shared memory, but this GPU has ", gpu.shared_bytes);
-  if (!problem.reads_operands()) return {};
+  if (!problem.reads_operands()) return add_tally(shape, tiling), Status{};
   const Strategy strategy = requested_strategy(plan.cluster, problem.options.split_k, problem.options.reduction);
-  return explain(make_tiling(plan, strategy, shape, gpu, tiling), tiling, plan, shape);
+  return explain(make_tiling(build, strategy, shape, gpu, tiling), tiling, plan, shape);
 }
 
 } // namespace
@@ -50,26 +51,32 @@ Status tile(const Plan& plan, const Problem& problem, const Shape& shape, const 
 Status run(const Plan& plan, const KernelCode& code, const Problem& problem, const void* functor) {
   const NvtxRange range("gemm::run");
   GEMM_TRY(validate_for_gpu(problem));
-  if (problem.d.empty()) return {};
+  if (problem.d.empty()) return tally_nothing(problem);
   GEMM_TRY(require_config(plan, problem));
   const Context* context = nullptr;
   Gpu gpu;
   GEMM_TRY(begin_call(problem, context, gpu));
   if (problem.changes_nothing() && !code.has_functor) return {};
   const Shape shape = shape_of(problem);
+  const KernelSet set{{plan, false, code.has_functor}, code};
   Tiling tiling;
-  GEMM_TRY(tile(plan, problem, shape, gpu, tiling));
+  GEMM_TRY(tile(set.build, problem, shape, gpu, tiling));
   Scratch scratch;
   GEMM_TRY(scratch.acquire(*context, problem, static_cast<std::size_t>(tiling.workspace_bytes)));
-  return launch(*context, {{plan, false, code.has_functor}, code}, functor, problem, shape, tiling, scratch.data());
+  return launch(*context, set, functor, problem, shape, tiling, scratch.data());
 }
 
+// The caller does not say whether a functor follows, which keeps the tile epilogues out. So this is enough for both.
 std::size_t workspace_bytes(const Plan& plan, const Problem& problem) {
   Gpu gpu;
-  Tiling tiling;
-  const bool runs = validate_for_gpu(problem) && !problem.d.empty() && gpu_for(problem.options, gpu) &&
-                    tile(plan, problem, shape_of(problem), gpu, tiling);
-  return runs ? static_cast<std::size_t>(tiling.workspace_bytes) : 0;
+  if (!validate_for_gpu(problem) || problem.d.empty() || !gpu_for(problem.options, gpu)) return 0;
+  Index bytes = 0;
+  for (const bool has_functor : {false, true}) {
+    Tiling tiling;
+    if (tile({plan, false, has_functor}, problem, shape_of(problem), gpu, tiling))
+      bytes = max(bytes, tiling.workspace_bytes);
+  }
+  return static_cast<std::size_t>(bytes);
 }
 
 } // namespace gemm::detail

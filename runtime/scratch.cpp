@@ -19,6 +19,7 @@ Status require_workspace(const Problem& problem, std::size_t bytes) {
     return may_overlap(used, view) ? invalid("the workspace overlaps ", label) : Status{};
   };
   GEMM_TRY(apart("D", problem.d));
+  GEMM_TRY(for_each_extra_output(problem, apart));
   return for_each_input(problem, apart);
 }
 

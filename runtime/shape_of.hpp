@@ -12,21 +12,36 @@ namespace gemm::detail {
 inline Problem transposed(const Problem& problem) {
   Problem turned{problem.b.transposed(), problem.a.transposed(), problem.d.transposed(), problem.options};
   Options& options = turned.options;
-  for (AnyView* term : {&options.c, &options.bias, &options.row_scale, &options.column_scale, &options.residual})
+  for (AnyView* term :
+       {&options.c, &options.bias, &options.row_scale, &options.column_scale, &options.residual, &options.gradient_at})
     *term = term->transposed();
+  for (AnyMutableView* output : {&options.pre_activation, &options.sums}) *output = output->transposed();
   return turned;
+}
+
+// Whether a tensor lies as the tile epilogues need, in lines of `columns`.
+inline bool is_plain_tile(const AnyView& view, Type type, Index columns) {
+  return view.type == type && view.order == Order::row_major && alignment_bits(view) == 128 &&
+         columns * bits(type) % 128 == 0;
 }
 
 inline Shape shape_of(const Problem& problem) {
   const auto& [a, b, d, options] = problem;
   const Formula formula = formula_of(problem);
   const Factor& factor = formula.factor;
-  bool only_vectors = true;
+  bool wide_vectors = true;
+  int whole_inputs = options.gradient_at.given() ? 1 : 0;
   for (int index = 0; index < formula.term_count; ++index) {
     const Term& term = formula.terms[index];
-    only_vectors =
-        only_vectors && (term.use == Term::Use::scale || term.use == Term::Use::bias) && bits(term.type) >= 16;
+    if (term.is_vector()) wide_vectors = wide_vectors && bits(term.type) >= 16;
+    else ++whole_inputs;
   }
+  const auto is_plain = [&](const AnyView& view) {
+    return !view.given() || is_plain_tile(view, problem.d.type, problem.d.columns / problem.halves_of_d());
+  };
+  const bool in_plain_tiles = (whole_inputs > 0 || problem.trains()) && wide_vectors && is_plain(d) &&
+                              (options.beta.is_known_zero() || is_plain(options.c)) && is_plain(options.residual) &&
+                              is_plain(options.gradient_at) && is_plain(options.pre_activation);
   return {.m = problem.m(),
           .n = problem.n(),
           .k = problem.k(),
@@ -40,12 +55,20 @@ inline Shape shape_of(const Problem& problem) {
           .d_row_major = d.order == Order::row_major,
           .d_aligned = alignment_bits(d) == 128,
           .scaled = factor.alpha.is_pointer() || factor.alpha.value != c64(1) || factor.tensor_scales[0] != nullptr,
-          .only_vectors = only_vectors,
+          .only_vectors = wide_vectors && whole_inputs == 0,
           .batch_invariant = options.batch_invariant,
           .d_type = d.type,
           .activation = options.activation,
           .terms = formula.term_count,
-          .max_sms = options.max_sms};
+          .max_sms = options.max_sms,
+          .keeps = options.pre_activation.given(),
+          .differentiates = options.gradient_at.given(),
+          .amax = options.amax.given(),
+          .sums = !options.sums.given()    ? Sums::none
+                  : problem.sums_columns() ? Sums::of_columns
+                                           : Sums::of_rows,
+          .whole_inputs = whole_inputs,
+          .in_plain_tiles = in_plain_tiles};
 }
 
 } // namespace gemm::detail

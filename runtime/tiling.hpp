@@ -3,6 +3,7 @@
 
 #include "../modules/core/api/check.hpp"
 #include "../modules/core/api/choice.hpp"
+#include "../modules/core/contract/epilogue/tiles.hpp"
 #include "../modules/core/contract/tile_layout.hpp"
 #include "../modules/core/contract/tiling.hpp"
 
@@ -55,18 +56,35 @@ constexpr bool loads_gate_and_up(const Plan& plan, Cluster cluster, const Shape&
   return tile_layout(plan, Side::b, false).atoms() % 2 == 0 && shape.n / 2 * bits(plan.b.type) % 128 == 0;
 }
 
+// Whether a kernel must leave the epilogue to the reducing kernel, however it is launched.
+constexpr bool needs_reducing_kernel(const Build& build, const Shape& shape) {
+  return shape.trains() ? !has_tile_epilogue(build, shape) : shape.gated() && !can_gate(build.plan);
+}
+
+// Adds room for what the warps tally. It is all that a product with nothing to multiply needs.
+constexpr void add_tally(const Shape& shape, Tiling& tiling) {
+  if (!shape.tallies()) return;
+  const bool reduces = tiling.reduced_slices > 0 || tiling.blocks == 0;
+  const Tally tally(shape, reduces ? Tally::columns_in_reduced_part : Tally::columns_in_tile_part);
+  tiling.tally_offset = tiling.workspace_bytes;
+  tiling.workspace_bytes +=
+      tally.workspace_bytes(shape, reduces ? max_reducing_warps : Index{tiling.blocks} * hopper_consumer_warps);
+}
+
 // For a product with something to multiply. Sizes are at most 2^30, so their arithmetic fits 32 bits, which is faster.
-constexpr Obstacle make_tiling(const Plan& plan, const Strategy& strategy, const Shape& shape, const Gpu& gpu,
+constexpr Obstacle make_tiling(const Build& build, const Strategy& strategy, const Shape& shape, const Gpu& gpu,
                                Tiling& tiling) {
+  const Plan& plan = build.plan;
   const int worker_blocks = cluster_blocks(strategy.cluster);
   const bool in_cluster = strategy.split == Split::cluster;
-  const bool gated = is_gated(shape.activation);
+  const bool gated = shape.gated();
+  const bool finishes = strategy.split != Split::parallel && !needs_reducing_kernel(build, shape);
   const Index tile_bytes = Index{plan.tile.m} * plan.tile.n * bytes(plan.accumulator);
   const int k_tiles = ceil_div(static_cast<int>(shape.k), plan.tile.k);
   const int slices = min(strategy.slices, k_tiles); // empty slices would add nothing
   tiling.cluster = strategy.cluster;
   tiling.blocks_in_cluster = worker_blocks * (in_cluster ? strategy.slices : 1);
-  tiling.gates = gated && strategy.split != Split::parallel && loads_gate_and_up(plan, strategy.cluster, shape);
+  tiling.gates = gated && finishes && loads_gate_and_up(plan, strategy.cluster, shape);
   const int halves = tiling.gates ? 2 : 1;
   tiling.tile_columns = strategy.tile_columns > 0 ? strategy.tile_columns : plan.tile.n / halves;
   tiling.rows = ceil_div(static_cast<int>(shape.m), plan.tile.m * strategy.cluster.m);
@@ -87,13 +105,14 @@ constexpr Obstacle make_tiling(const Plan& plan, const Strategy& strategy, const
   if (sms < tiling.blocks_in_cluster || (shape.max_sms > 0 && tiling.blocks > shape.max_sms))
     return Obstacle::too_few_sms;
 
-  tiling.reduced_slices = strategy.split == Split::parallel ? slices : gated && !tiling.gates ? 1 : 0;
+  tiling.reduced_slices = strategy.split == Split::parallel ? slices : !finishes || gated != tiling.gates ? 1 : 0;
   tiling.batch_elements = round_up(shape.m, 16) * round_up(shape.n, 8);
   const Index slots = Index{tiling.deal.slots()} * worker_blocks;
   tiling.slots_offset = slots * flags_per_slot * 8;
   tiling.slices_offset = tiling.slots_offset + slots * tile_bytes;
   tiling.workspace_bytes =
       tiling.slices_offset + tiling.reduced_slices * shape.batches * tiling.batch_elements * bytes(plan.accumulator);
+  add_tally(shape, tiling);
   return Obstacle::none;
 }
 
@@ -101,8 +120,9 @@ constexpr Obstacle make_tiling(const Plan& plan, const Strategy& strategy, const
 // many columns as they can without needing another wave.
 constexpr Strategy narrowed(const Plan& plan, Strategy strategy, const Shape& shape, const Gpu& gpu) {
   if (plan.tile.m > 64 || shape.m > 64 || plan.loader != Loader::tma || plan.schedule != Schedule::pingpong ||
-      !shape.b_k_major || shape.batches > 1 || is_gated(shape.activation) || cluster_blocks(strategy.cluster) > 1 ||
-      strategy.slices > max_cluster_blocks || (strategy.split != Split::none && strategy.split != Split::cluster))
+      !shape.b_k_major || shape.batches > 1 || shape.gated() || shape.trains() ||
+      cluster_blocks(strategy.cluster) > 1 || strategy.slices > max_cluster_blocks ||
+      (strategy.split != Split::none && strategy.split != Split::cluster))
     return strategy;
   const auto n = static_cast<int>(shape.n);
   const int workers = max(usable_sms(gpu, strategy.slices) / strategy.slices, 1);

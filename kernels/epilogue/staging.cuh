@@ -7,7 +7,8 @@
 namespace gemm::detail {
 
 // An epilogue's device code. Each has a constructor that may read device memory, `prepare(at)`, which runs before a
-// tile's mainloop, and `finish(at, accumulators)`. `at` is the warp's first row and column.
+// tile's mainloop, `finish(at, accumulators)`, and `close()` for when the warp has no job left. `at` is the warp's
+// first row and column. A warp that hands its accumulators on does not finish the tile that it prepared.
 template <class P, class Arguments> class DeviceEpilogue;
 
 template <class P> class Staging {
@@ -17,7 +18,7 @@ template <class P> class Staging {
 
 public:
   // Shared memory must outlive the stores that read it.
-  GEMM_DEVICE void wait_for_stores() const {
+  GEMM_DEVICE void close() const {
     if constexpr (has_tma) ptx::wait_for_tma_reads<0>();
   }
 

@@ -39,6 +39,20 @@ GEMM_DEVICE void stage_values(char* buffer, int columns, bool row_major, int fir
   else stage(std::false_type{});
 }
 
+// The reverse, for a whole row-major subtile of f32.
+template <int count> GEMM_DEVICE void unstage_values(const char* buffer, float (&values)[count]) {
+  constexpr SubtileLayout layout{2 * count, 4, true};
+  const LaneLayout lane;
+  const int first = layout.offset(lane.row(0), lane.column(0));
+#pragma unroll
+  for (int i = 0; i < count; i += 2) {
+    const auto pair = *reinterpret_cast<const Vector<float, 2>*>(
+        buffer + (first ^ layout.offset(LaneLayout::row_offset(i), LaneLayout::column_offset(i))));
+    values[i] = pair.values[0];
+    values[i + 1] = pair.values[1];
+  }
+}
+
 // The same for 16-bit types on Hopper, where one stmatrix moves 16 x 16. Matrix j of its four lies 8 * (j % 2) rows
 // down, and 8 * (j / 2) columns along.
 template <int columns> class PairStager {
@@ -61,6 +75,17 @@ public:
       for (int j = 0; j < 4; ++j) pairs[j] = ptx::pack<T>(values[i + 2 * j], values[i + 2 * j + 1]);
       ptx::store_matrices(!row_major_, ptx::shared_address(buffer) + (first_ ^ (first_column + 2 * i) * column_bytes),
                           pairs);
+    }
+  }
+
+  // The reverse, for a whole row-major subtile.
+  template <class T> GEMM_DEVICE void unstage(const char* buffer, float (&values)[columns / 2]) const {
+#pragma unroll
+    for (int i = 0; i < columns / 2; i += 8) {
+      std::uint32_t pairs[4];
+      ptx::load_matrices<false>(pairs, buffer + (first_ ^ 4 * i));
+#pragma unroll
+      for (int j = 0; j < 4; ++j) ptx::unpack_pair<T>(pairs[j], values[i + 2 * j], values[i + 2 * j + 1]);
     }
   }
 

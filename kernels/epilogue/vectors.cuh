@@ -1,12 +1,13 @@
-// The register epilogues. Scales and a bias are applied to all of a warp's accumulators where they lie, so that each
-// vector is loaded once. The activation follows subtile by subtile, while the earlier subtiles are being stored.
+// The first steps of a register epilogue. The Factor, scales and a bias are applied to all of a warp's accumulators
+// where they lie, so that each vector is loaded once.
 #pragma once
 
-#include "staging.cuh"
+#include "../ptx/copy.cuh"
+#include "../support/policy.cuh"
 
 namespace gemm::detail {
 
-template <class P, bool gated> class DeviceEpilogue<P, RegisterEpilogue<gated>> : public Staging<P> {
+template <class P, bool gated> class Vectors {
   using S = Accumulators<P, float>;
   static constexpr int half = S::columns / 2;
   static constexpr int max_vectors = 3;
@@ -18,22 +19,22 @@ template <class P, bool gated> class DeviceEpilogue<P, RegisterEpilogue<gated>> 
   };
 
 public:
-  GEMM_DEVICE DeviceEpilogue(const RegisterEpilogue<gated>& arguments, const Identity& /*functor*/, int warp_index)
-      : Staging<P>(arguments.d, warp_index), formula_(arguments.formula),
-        factor_(formula_.factor.template read<float>()) {}
+  // The vectors are the formula's first `count` terms.
+  GEMM_DEVICE Vectors(const Formula& formula, const int& count, const Output& d)
+      : formula_(formula), count_(count), d_(d), factor_(formula.factor.read<float>()) {}
 
   // The vectors arrive during the mainloop: in registers if there are enough, and otherwise in a cache.
   GEMM_DEVICE void prepare(Position at) {
+    for (Loaded& vector : held_) vector = {}; // or the last tile's would keep their registers through its epilogue
 #pragma unroll(holds_vectors ? max_vectors : 1)
     for (int index = 0; index < max_vectors; ++index) {
-      if (index >= formula_.term_count) break;
+      if (index >= count_) break;
       if constexpr (holds_vectors) held_[index] = load(formula_.terms[index], at);
       else ptx::prefetch(element_at(formula_.terms[index], at, 8 * LaneLayout().lane()));
     }
   }
 
-  GEMM_DEVICE void finish(Position at, Accumulators<P>& accumulators) {
-    if (at.row >= this->d_.rows) return;
+  GEMM_DEVICE S apply(Position at, Accumulators<P>& accumulators) {
     if constexpr (std::integral<typename P::Sum>)
       update_in_place_if(true, [&] {
 #pragma unroll
@@ -44,18 +45,18 @@ public:
       update_as<S>(accumulators, [&](S& results) { Formula::scale(results.values, factor_); });
     });
 #pragma unroll 1
-    for (int index = 0; index < formula_.term_count; ++index)
+    for (int index = 0; index < count_; ++index)
       update_as<S>(accumulators, [&](S& results) {
-        formula_.template apply_terms<true>(results.values, index, index + 1,
-                                            [&](const Term& term) { return fetch(term, at); });
+        formula_.template apply_terms<Terms::vectors>(results.values, index, index + 1,
+                                                      [&](const Term& term) { return fetch(term, at); });
       });
-    const auto results = reinterpret<S>(accumulators);
-    if (gated || P::type(this->d_) != Type::f32) store<2>(at, results);
-    else store<4>(at, results);
+    return reinterpret<S>(accumulators);
   }
 
 private:
   const Formula& formula_;
+  const int& count_;
+  const Output& d_;
   float factor_;
   Loaded held_[holds_vectors ? max_vectors : 1] = {}; // the next one first
 
@@ -63,9 +64,9 @@ private:
   [[nodiscard]] GEMM_DEVICE const char* element_at(const Term& term, Position at, int offset) const {
     const bool by_rows = term.column_stride == 0;
     const bool up = gated && !by_rows && offset >= half;
-    const int index = min((by_rows ? at.row : at.column) + offset - (up ? half : 0),
-                          (by_rows ? this->d_.rows : this->d_.columns) - 1) +
-                      (up ? formula_.up_offset : 0);
+    const int index =
+        min((by_rows ? at.row : at.column) + offset - (up ? half : 0), (by_rows ? d_.rows : d_.columns) - 1) +
+        (up ? formula_.up_offset : 0);
     const Index element =
         at.batch * term.batch_stride + Index{index} * (by_rows ? term.row_stride : term.column_stride);
     return reinterpret_cast<const char*>(term.data.as<f16>() + (element << (term.type == Type::f32 ? 1 : 0)));
@@ -116,27 +117,6 @@ private:
         for (int row = 0; row < 2 * S::blocks; ++row) body(row / 2 * S::in_block + i + row % 2 * 2, element);
       }
     };
-  }
-
-  template <int element_bytes> GEMM_DEVICE void store(Position at, const S& results) {
-    constexpr int width = subtile_columns(P::plan, element_bytes);
-    // A whole subtile at a time, if the accumulators leave registers for it.
-    constexpr int spare_registers = P::plan.registers - S::blocks * S::in_block;
-    constexpr bool whole = gated ? spare_registers >= 112 && half % width == 0 : spare_registers >= 72;
-    constexpr int step_width = whole ? width : min(width, 32);
-    const bool row_major = P::row_major(this->d_);
-    const PairStager<width> pairs(row_major);
-    const auto stage = [&](char* buffer, int step, int column, Position /*first*/) {
-      float values[step_width / 2];
-      float up_values[step_width / 2] = {};
-      pick(values, results, step);
-      if constexpr (gated) pick(up_values, results, step + half / step_width);
-      formula_.activate_and_gate(values, gated, up_values);
-      if constexpr (element_bytes == 4) stage_values<float>(buffer, width, row_major, column, values);
-      else if (P::type(this->d_) == Type::bf16) pairs.template stage<bf16>(buffer, column, values);
-      else pairs.template stage<f16>(buffer, column, values);
-    };
-    this->template store_in_steps<S, width, step_width>(at, element_bytes, stage);
   }
 };
 

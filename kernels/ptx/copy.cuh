@@ -100,4 +100,15 @@ template <class T> GEMM_DEVICE std::uint32_t pack(float low, float high) {
   return pair;
 }
 
+template <class T> GEMM_DEVICE void unpack_pair(std::uint32_t pair, float& low, float& high) {
+  if constexpr (std::same_as<T, f16>) {
+    asm("{ .reg .f16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
+        : "=f"(low), "=f"(high)
+        : "r"(pair));
+  } else {
+    low = reinterpret<float>(pair << 16);
+    high = reinterpret<float>(pair & 0xffff0000);
+  }
+}
+
 } // namespace gemm::detail::ptx

@@ -2,7 +2,7 @@
 option(GEMM_BUILT_INS "Compile the kernels that gemm::matmul picks from; gemm::run does not need them" ON)
 target_compile_definitions(gemm_runtime PRIVATE $<$<COMPILE_LANGUAGE:CXX>:GEMM_BUILT_INS=$<BOOL:${GEMM_BUILT_INS}>>
                                                 $<$<COMPILE_LANGUAGE:CXX>:GEMM_OLDEST_ARCH=${gemm_oldest_arch}>)
-target_sources(gemm_runtime PRIVATE ${CMAKE_CURRENT_LIST_DIR}/repack.cu)
+target_sources(gemm_runtime PRIVATE ${CMAKE_CURRENT_LIST_DIR}/repack.cu ${CMAKE_CURRENT_LIST_DIR}/total.cu)
 gemm_compile_kernels(gemm_runtime)
 
 # gemm_add_built_ins(<arch> <header of its BuiltInList> <that list's units> <CUDA architectures>)

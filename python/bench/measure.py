@@ -5,10 +5,8 @@ The model is eight Llama-3-8B layers and the head from transformers, in bf16 wit
 
 import argparse
 import copy
-import statistics
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -16,54 +14,15 @@ import torch.nn.functional as F
 
 import gemm
 import gemm.torch
-from gemm._extension import native
+from timing import DEVICE, STEPS, Step, captured, compare, nothing, print_titles, report_errors
 
-DEVICE = native.DEVICE
 SECTIONS = ("host", "error", "eager", "graph", "prefill", "compile")
-STEPS = 8  # in each round of timing
 SENTENCES = [
     "The cat sat on the mat.",
     "A kitten is resting on a rug.",
     "Matrix products take most of a transformer's time, whether it is training or generating text.",
     "Rain is expected in the north tomorrow.",
 ]
-
-Step = Callable[[], object]
-synchronize = torch.get_device_module(DEVICE).synchronize
-
-
-def nothing() -> None:
-    pass
-
-
-def compare(
-    label: str,
-    stock: Step,
-    ours: Step,
-    rounds: int,
-    steps: int = STEPS,
-    wait: Step = synchronize,
-    reset: Step = nothing,
-) -> None:
-    """Prints the median times of rounds that take turns, so that both see the same clocks and temperature."""
-    seconds: tuple[list[float], list[float]] = [], []
-    for turn in range(rounds + 1):
-        for side in (0, 1) if turn % 2 else (1, 0):
-            step = (stock, ours)[side]
-            reset()
-            synchronize()
-            start = time.perf_counter()
-            for _ in range(steps):
-                step()
-            wait()
-            seconds[side].append((time.perf_counter() - start) / steps)
-    stock_us, our_us = (1e6 * statistics.median(times[1:]) for times in seconds)  # The first round warms up.
-    print(f"{label:<52} {stock_us:>10.1f} {our_us:>10.1f} {stock_us / our_us:>6.3f}", flush=True)
-
-
-def report_errors(label: str, stock: torch.Tensor, ours: torch.Tensor, exact: torch.Tensor) -> None:
-    stock_error, our_error = (float((found.float() - exact).norm() / exact.norm()) for found in (stock, ours))
-    print(f"{label}: relative RMS error against f32: stock {stock_error:.3e}, gemm {our_error:.3e}", flush=True)
 
 
 def measure_host(width: int, rounds: int) -> None:
@@ -134,15 +93,6 @@ class Decoder:
         """Empties the static cache of a round's tokens."""
         for layer in self.cache.layers if self.cache is not None and self.static else ():
             layer.cumulative_length.fill_(self.context)
-
-
-def captured(step: Step) -> Step:
-    step()  # Libraries set themselves up in their first call, which a capture would forbid.
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        step()
-    replay: Step = graph.replay
-    return replay
 
 
 def decoders(model: Any, arguments: argparse.Namespace, static: bool) -> Iterator[tuple[str, Decoder]]:
@@ -228,8 +178,7 @@ def main() -> int:
         print("PyTorch finds no GPU", file=sys.stderr)
         return 77
     torch.manual_seed(0)
-    print(f"{torch.cuda.get_device_name() if DEVICE == 'cuda' else DEVICE}, PyTorch {torch.__version__}")
-    print(f"{'':<52} {'stock us':>10} {'gemm us':>10} {'ratio':>6}", flush=True)
+    print_titles()
     with torch.no_grad():
         if "host" in arguments.sections:
             measure_host(4096 // arguments.shrink, arguments.rounds)

@@ -1,5 +1,6 @@
 """The arguments of a product."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypedDict
 
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu", "swiglu", "geglu", "geglu_tanh"]
@@ -9,7 +10,7 @@ GATED: dict[str | None, Activation] = {"swiglu": "silu", "geglu": "gelu", "geglu
 
 
 class Options(TypedDict, total=False):
-    """The keywords that `matmul` and `explain` share. `gemm.matmul` says what they mean."""
+    """The keywords that both `matmul` functions and `explain` share. `gemm.matmul` says what they mean."""
 
     out_dtype: Any
     alpha: complex
@@ -53,6 +54,31 @@ class Call(NamedTuple):
 
     def arrays(self) -> tuple[Any, ...]:
         return self.a, self.b, self.bias, self.residual, self.c, self.a_scale, self.b_scale
+
+
+class Training(NamedTuple):
+    """The arrays of the options for training, in the order that the extension takes them."""
+
+    pre_activation: Any = None
+    gradient_at: Any = None
+    sums: Any = None
+    amax: Any = None
+
+
+class AllOptions(Options, total=False):
+    """With those that only `gemm.matmul` and `gemm.explain` take, since autograd could not follow them."""
+
+    pre_activation: Any
+    gradient_at: Any
+    sums: Any
+    amax: Any
+
+
+def split_options(a: Any, b: Any, options: Mapping[str, Any]) -> tuple[Call, Training | None]:
+    if options.keys().isdisjoint(Training._fields):
+        return Call(a, b, **options), None
+    rest = {name: value for name, value in options.items() if name not in Training._fields}
+    return Call(a, b, **rest), Training(*map(options.get, Training._fields))
 
 
 def check_out_dtype(out: Any, out_dtype: Any) -> None:

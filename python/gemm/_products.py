@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from gemm._call import Activation, Call, Options, check_out_dtype
+from gemm._call import Activation, AllOptions, Call, Training, check_out_dtype, split_options
 from gemm._extension import native
 from gemm._frameworks import framework_of
 
@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 Array = TypeVar("Array")
 
 
-def matmul(a: Array, b: Array, out: Array | None = None, *, workspace: Any = None, **options: Unpack[Options]) -> Array:
+def matmul(
+    a: Array, b: Array, out: Array | None = None, *, workspace: Any = None, **options: Unpack[AllOptions]
+) -> Array:
     """Returns activation(alpha * a_scale * b_scale * (a @ b) + beta * c + bias) + residual.
 
     The arrays are PyTorch's, CuPy's or JAX's, on one GPU, and so is the result. Shapes, strides and broadcasting are as
@@ -32,23 +34,31 @@ def matmul(a: Array, b: Array, out: Array | None = None, *, workspace: Any = Non
     split_k, reduction, batch_invariant, max_sms, fast_accumulation, kernel: as in C++. An enumerator is a string.
     workspace: a 1-D array to use as scratch memory, in place of the library's own.
 
+    For training, and not for tensors that autograd records:
+    pre_activation: an array of the shape of a @ b, which takes the values before the activation.
+    gradient_at: the activation's saved input. The product is multiplied by the derivative there, and not activated.
+        For a gated activation it holds gate and up, and the result, twice as wide as b, holds their gradients.
+    sums: a row that takes the sum of each column of a 2-D result, or a column of M x 1 for the sum of each row.
+    amax: an array of one element, which takes the result's largest magnitude.
+
     Raises ValueError, TypeError, MemoryError or RuntimeError, with nothing written.
     """
     framework = framework_of(type(a))
-    call = Call(a, b, **options)
+    call, training = split_options(a, b, options)
     result: Array
-    if framework.needs_operators(out, *call.arrays()):
+    if framework.needs_operators(out, *call.arrays(), *training or ()):
         from gemm import torch as operators
 
-        if workspace is not None:
-            raise TypeError("a workspace cannot be used with tensors that need gradients, or with tensor subclasses")
-        result = operators.matmul(a, b, out=out, **options)
+        for name, array in (("workspace", workspace), *zip(Training._fields, training or (), strict=False)):
+            if array is not None:
+                raise TypeError(f"{name} cannot be used with tensors that need gradients, or with tensor subclasses")
+        result = operators.matmul(a, b, out=out, **dict(zip(Call._fields[2:], call[2:], strict=True)))
         return result
     check_out_dtype(out, call.out_dtype)
-    for written in (out, workspace):
+    for written in (out, workspace, *((training.pre_activation, training.sums, training.amax) if training else ())):
         if written is not None:
             framework.before_writing(written)
-    result = native.matmul(framework, out, workspace, *call)
+    result = native.matmul(framework, out, workspace, training, *call)
     return result
 
 
@@ -73,12 +83,14 @@ def linear(
     elif type(weight) is tuple or type(bias) is tuple:
         raise TypeError("weight and bias must be arrays, not tuples")
     else:
-        result = native.linear(framework, x, weight, bias, activation, residual, None)
+        result = native.linear(framework, x, weight, bias, activation, residual, None, None, False)
     return result
 
 
-def explain(a: Array, b: Array, out: Array | None = None, *, workspace: Any = None, **options: Unpack[Options]) -> str:
+def explain(
+    a: Array, b: Array, out: Array | None = None, *, workspace: Any = None, **options: Unpack[AllOptions]
+) -> str:
     """Says what `matmul` would run for these arguments and why, and which arrays it would copy first."""
-    call = Call(a, b, **options)
+    call, training = split_options(a, b, options)
     check_out_dtype(out, call.out_dtype)
-    return native.explain(framework_of(type(a)), out, workspace, *call)
+    return native.explain(framework_of(type(a)), out, workspace, training, *call)

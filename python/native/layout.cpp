@@ -87,7 +87,7 @@ void Layout::fold_into_rows() {
   const Axis& inner = outer_[outer_count_ - 1];
   if (inner.strides[b] != 0 || inner.strides[b_scale] != 0) return;
   if (inner.strides[bias] != 0 && operands_[bias].columns != 1) return; // The bias would no longer be a vector.
-  constexpr Role follow_rows[] = {a, d, c, residual, bias, a_scale};
+  constexpr Role follow_rows[] = {a, d, c, residual, gradient_at, pre_activation, bias, a_scale};
   const auto continues = [&](Role role) { return inner.strides[role] == rows_.strides[role] * rows_.extent; };
   if (rows_.extent != 1 && !std::ranges::all_of(follow_rows, continues)) return;
   if (rows_.extent == 1)
@@ -134,7 +134,7 @@ gemm_view Layout::view(Role role, Index call) const {
   view.data = array.data + offset * array.element_bytes;
   view.conjugate = array.conjugated ? 1 : 0;
   view.batch_stride = batches_.strides[role];
-  view.batches = role == d || view.batch_stride != 0 ? batches_.extent : 1;
+  view.batches = role == d || role == pre_activation || view.batch_stride != 0 ? batches_.extent : 1;
   return view;
 }
 

@@ -27,7 +27,7 @@ struct Operand {
   void spread(const Numbers& batch);
 };
 
-enum Role : std::size_t { a, b, d, c, residual, bias, a_scale, b_scale, role_count };
+enum Role : std::size_t { a, b, d, c, residual, gradient_at, pre_activation, bias, a_scale, b_scale, role_count };
 using Operands = std::array<Operand, role_count>;
 
 // The batch dimensions of the product of A and B.

@@ -6,11 +6,22 @@
 namespace gemm::python {
 namespace {
 
+Training read_training(const Framework& framework, PyObject* arrays) {
+  if (arrays == Py_None) return {};
+  const auto read = [&](const char* name, Py_ssize_t index) {
+    PyObject* array = PyTuple_GetItem(arrays, index);
+    if (array == nullptr) throw Raised{};
+    return framework.read(name, array);
+  };
+  return {read("pre_activation", 0), read("gradient_at", 1), read("sums", 2), read("amax", 3)};
+}
+
 template <Object (Product::*action)(PyObject*)> Object matmul(Arguments arguments) {
   auto take = [position = arguments.begin()]() mutable { return *position++; };
   const Framework framework(take());
   Array out = framework.read("out", take());
   const Array workspace = framework.read("workspace", take());
+  Training training = read_training(framework, take());
   Array left = framework.read("a", take());
   Array right = framework.read("b", take());
   Array bias = framework.read("bias", take());
@@ -38,7 +49,7 @@ template <Object (Product::*action)(PyObject*)> Object matmul(Arguments argument
     options.workspace_bytes = workspace.shape[0] * workspace.element_bytes;
   }
 
-  Product product(framework, std::move(left), std::move(right), options);
+  Product product(framework, std::move(left), std::move(right), options, std::move(training));
   product.add_matrix(d, std::move(out));
   product.add_matrix(c, std::move(added));
   product.add_matrix(residual, std::move(added_last));
@@ -54,11 +65,12 @@ Object linear(Arguments arguments) {
   std::optional<Array> bias = framework.read_stack("bias", arguments[3]);
   if (!weight || !bias) return share(Py_None);
   if (weight->dimensions() > 2) raise(PyExc_ValueError, "weight has shape ", weight->shape, ": it must be N x K");
-  if (weight->dimensions() == 2) weight->transpose();
+  if (weight->dimensions() == 2 && read_flag(arguments[8]) == 0) weight->transpose();
   gemm_options options = gemm_default_options();
   options.activation = read_activation(arguments[4]);
   read_precision(arguments[6], options);
-  Product product(framework, framework.read("x", arguments[1]), std::move(*weight), options);
+  Product product(framework, framework.read("x", arguments[1]), std::move(*weight), options,
+                  read_training(framework, arguments[7]));
   product.add_bias(std::move(*bias));
   product.add_matrix(residual, framework.read("residual", arguments[5]));
   return product.run(Py_None);
@@ -70,9 +82,9 @@ template <Object (*function)(Arguments), Py_ssize_t count> PyMethodDef method(co
   return {name, reinterpret_cast<PyCFunction>(erased), METH_FASTCALL, nullptr};
 }
 
-PyMethodDef methods[] = {method<matmul<&Product::run>, 21>("matmul"),
-                         method<matmul<&Product::explain>, 21>("explain"),
-                         method<linear, 7>("linear"),
+PyMethodDef methods[] = {method<matmul<&Product::run>, 22>("matmul"),
+                         method<matmul<&Product::explain>, 22>("explain"),
+                         method<linear, 9>("linear"),
                          method<upload_square, 2>("upload_square"),
                          method<download_square, 1>("download_square"),
                          {}};

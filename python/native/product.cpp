@@ -10,7 +10,7 @@ namespace {
 // Beyond this many calls, it is quicker to copy the operands so that one call will do.
 constexpr Index max_calls = 16;
 
-constexpr Role inputs[] = {a, b, c, residual, bias, a_scale, b_scale};
+constexpr Role inputs[] = {a, b, c, residual, gradient_at, bias, a_scale, b_scale};
 
 bool is_gated(gemm_activation activation) {
   return activation == GEMM_ACTIVATION_SWIGLU || activation == GEMM_ACTIVATION_GEGLU ||
@@ -36,10 +36,21 @@ void take_extents(Operand& operand, const Array& array) {
   if (operand.has_rows && repeats(operand.has_columns ? last - 1 : last)) operand.rows = 1;
 }
 
+// A 1-D array is a row.
+gemm_view view_of_tally(const Array& array) {
+  const int last = array.dimensions() - 1;
+  if (last == 1 && array.shape[1] == 1)
+    return gemm_make_view(array.type, array.data, array.shape[0], 1, GEMM_ROW_MAJOR, array.strides[0]);
+  if (last < 0) return gemm_make_view(array.type, array.data, 1, 1, GEMM_ROW_MAJOR, 1);
+  if (last > 1 || (last == 1 && array.shape[0] != 1))
+    raise(PyExc_ValueError, array.name, " has shape ", array.shape, ", but must be a row or a column");
+  return gemm_make_view(array.type, array.data, 1, array.shape[last], GEMM_COLUMN_MAJOR, array.strides[last]);
+}
+
 } // namespace
 
-Product::Product(const Framework& framework, Array left, Array right, const gemm_options& options)
-    : framework_(framework), options_(options) {
+Product::Product(const Framework& framework, Array left, Array right, const gemm_options& options, Training training)
+    : framework_(framework), options_(options), sums_(std::move(training.sums)), amax_(std::move(training.amax)) {
   for (const Array* array : {&left, &right}) {
     if (!array->given()) raise(PyExc_TypeError, array->name, " is None, not an array");
     if (array->dimensions() == 0) raise(PyExc_ValueError, array->name, " has no dimensions: it needs at least one");
@@ -53,22 +64,26 @@ Product::Product(const Framework& framework, Array left, Array right, const gemm
   if (const Index depth = from_end(right, has_columns ? 2 : 1); depth != k)
     raise(PyExc_ValueError, left.name, " has shape ", left.shape, ", so K is ", k, ", but ", right.name, "'s K is ",
           depth);
-  const bool gated = is_gated(options.activation);
+  const bool doubles = is_gated(options.activation) && training.gradient_at.given();
+  const bool gated = is_gated(options.activation) && !doubles;
+  if (doubles && !has_columns) raise(PyExc_ValueError, "a gated activation's gradient needs a matrix as ", right.name);
   if (gated && n % 2 != 0) raise(PyExc_ValueError, "N is ", n, ", but a gated activation needs two equal halves");
 
   for (Operand& operand : operands_) {
     operand.rows = m;
-    operand.columns = gated ? n / 2 : n;
+    operand.columns = gated ? n / 2 : doubles ? 2 * n : n;
     operand.has_rows = has_rows;
     operand.has_columns = has_columns;
   }
   operands_[a].columns = operands_[b].rows = k;
   operands_[a].has_columns = operands_[b].has_rows = true;
-  operands_[b].columns = operands_[bias].columns = operands_[b_scale].columns = n;
+  operands_[b].columns = operands_[pre_activation].columns = operands_[bias].columns = operands_[b_scale].columns = n;
   operands_[a].array = std::move(left);
   operands_[b].array = std::move(right);
   batch_ = broadcast_batch(operands_);
   for (const Role role : {a, b}) add(role, std::move(operands_[role].array));
+  add_matrix(gradient_at, std::move(training.gradient_at));
+  add_matrix(pre_activation, std::move(training.pre_activation));
 }
 
 void Product::add(Role role, Array array) {
@@ -81,11 +96,12 @@ void Product::add(Role role, Array array) {
 
 void Product::add_matrix(Role role, Array array) {
   if (!array.given()) return;
-  if (role == d) {
-    const Numbers shape = operands_[d].shape(batch_);
+  if (role == d || role == pre_activation) {
+    const Numbers shape = operands_[role].shape(batch_);
     if (!std::ranges::equal(std::span<const Index>(array.shape), std::span<const Index>(shape)))
-      raise(PyExc_ValueError, "out has shape ", array.shape, ", but the result has shape ", shape);
-    if (array.read_only) raise(PyExc_ValueError, "out is read-only");
+      raise(PyExc_ValueError, array.name, " has shape ", array.shape,
+            role == d ? ", but the result has shape " : ", but the product has shape ", shape);
+    if (array.read_only) raise(PyExc_ValueError, array.name, " is read-only");
   }
   add(role, std::move(array));
 }
@@ -148,10 +164,29 @@ Layout Product::arrange(PyObject* dtype) {
     const Role* next = std::ranges::find_if(inputs, [&](Role role) {
       return given(role) && (!layout.describes(role) || (too_many && !has_one_batch_stride(operands_[role], batch_)));
     });
-    if (next == std::end(inputs)) return layout;
+    if (next == std::end(inputs)) return check_training(layout), layout;
     if (++copies[*next] > 2) raise(PyExc_RuntimeError, "the framework's new arrays are not contiguous");
     replace(*next, copies[*next] == 2 || layout.describes(*next) ? batch_ : operands_[*next].own_batch());
   }
+}
+
+// These outputs are never filled from a temporary.
+void Product::check_training(const Layout& layout) const {
+  const Array& kept = operands_[pre_activation].array;
+  for (const Array* output : {&kept, &sums_, &amax_}) {
+    if (!output->given()) continue;
+    if (output->device != operands_[a].array.device)
+      raise(PyExc_ValueError, output->name, " is on GPU ", output->device, ", but the operands are on GPU ",
+            operands_[a].array.device);
+    if (output->read_only || framework_.is_negated(*output) || (output == &kept && !layout.describes(pre_activation)))
+      raise(PyExc_ValueError, output->name,
+            " must be writable as it lies, with a stride of 1 along its rows or columns");
+    if (layout.calls() > 1)
+      raise(PyExc_ValueError, output->name,
+            " needs batch dimensions that one stride can walk: make the operands contiguous");
+  }
+  if (sums_.given() && batch_.size() > 0)
+    raise(PyExc_ValueError, "sums needs a result with no batch dimensions: reshape the operands to matrices");
 }
 
 // Hands the views and options of one call to `function`.
@@ -163,6 +198,11 @@ gemm_status Product::call(const Layout& layout, Index index, auto function) cons
   gemm_options options = options_;
   options.c = view(c);
   options.residual = view(residual);
+  options.gradient_at = view(gradient_at);
+  options.pre_activation = view(pre_activation);
+  gemm_view tallies[2];
+  options.sums = sums_.given() ? &(tallies[0] = view_of_tally(sums_)) : nullptr;
+  options.amax = amax_.given() ? &(tallies[1] = view_of_tally(amax_)) : nullptr;
   options.bias = view(bias);
   options.row_scale = view(a_scale);
   options.column_scale = view(b_scale);

@@ -5,13 +5,21 @@
 
 namespace gemm::python {
 
+// The arrays of gemm._call.Training.
+struct Training {
+  Array pre_activation;
+  Array gradient_at;
+  Array sums;
+  Array amax;
+};
+
 class Product {
 public:
   // Raises ValueError unless the two can be multiplied.
-  Product(const Framework& framework, Array left, Array right, const gemm_options& options);
+  Product(const Framework& framework, Array left, Array right, const gemm_options& options, Training training);
 
   // Each of these ignores an array that was not given.
-  void add_matrix(Role role, Array array); // C, the residual, or the caller's D
+  void add_matrix(Role role, Array array); // an input like C, or an output like the caller's D
   void add_bias(Array array);
   void add_scale(Role role, Array array);
 
@@ -24,12 +32,15 @@ private:
   void allocate_result(PyObject* dtype);
   void replace(Role role, const Numbers& batch);
   Layout arrange(PyObject* dtype);
+  void check_training(const Layout& layout) const;
   gemm_status call(const Layout& layout, Index index, auto function) const;
 
   const Framework& framework_;
   gemm_options options_;
   Operands operands_;
   Numbers batch_;
+  Array sums_;
+  Array amax_;
   Array destination_;  // the caller's D, if a temporary stands in for it
   std::string copied_; // for explain
 };

@@ -47,6 +47,18 @@ def test_the_measuring_script_runs(device):
     assert "decode, eager, batch 1, 2 cached tokens" in output
 
 
+@pytest.mark.slow
+def test_the_training_script_runs(device):
+    if device == "cuda":
+        pytest.skip("on a GPU, run the script itself")
+    pytest.importorskip("transformers")
+    output = run(
+        sys.executable, Path(__file__).parent.parent / "bench/train.py", "--shrink", "16", "--rounds", "1"
+    ).stdout
+    assert "GPT-2's MLP in a graph, against stock" in output
+    assert "mean loss of steps 1 to 12" in output
+
+
 def plain_environment():
     """That of a machine with the system's g++ alone: no conda, Clang or CUDA toolkit. pip's own settings stay."""
     kept = ("PIP_", "SSL_", "REQUESTS_", "HOME", "TMPDIR")

@@ -42,9 +42,13 @@ struct CostConstants {
   // The epilogue
   double tile = 0.283;
   double register_epilogue = 0.258;
-  double result = 2.17e-05; // in a register epilogue, like the next two
+  double result = 2.17e-05; // in a register epilogue, like the next four
   double term = 0.000108;
   double activation = 1.78e-05;
+  double derivative = 1.2e-04;
+  double tally = 2e-05;
+  double input_subtile = 0.3;
+  double general_step = 0.585;  // for each tensor that 16 x 32 results of the general epilogue read or write
   double lone_warpgroup = 1.72; // times slower, in pingpong
   double store_rate = 3.99e+04;
   double lone_stores = 9.9; // the time of one block's stores, for each that the whole GPU's add

@@ -55,7 +55,9 @@ struct ProductFigures {
   double us_per_byte = 1e-3 / gpu.memory_gb_per_s;
   double batches = static_cast<double>(shape.batches);
   double results = static_cast<double>(shape.m * shape.n) * batches;
-  double d_bytes = bytes(shape.d_type); // of one result
+  double d_bytes = bytes(shape.d_type);                         // of one result
+  double outputs = shape.halves_of_d() + (shape.keeps ? 1 : 0); // elements for each result
+  double inputs = shape.whole_inputs * shape.halves_of_d();
   double a_elements = static_cast<double>(shape.m * shape.k) * (shape.a_batched ? batches : 1);
   double b_elements = static_cast<double>(shape.n * shape.k) * (shape.b_batched ? batches : 1);
 };
@@ -106,7 +108,6 @@ public:
   // A quick idea of the least time of any strategy, from the same terms but without L2 and clusters.
   [[nodiscard]] constexpr double rough_us(bool may_split) const {
     const int sms = gpu_.sms * (plan_.math == Math::wgmma ? 1 : plan_.blocks_per_sm);
-    const bool gated = is_gated(shape_.activation);
     const int rows = ceil_div(static_cast<int>(shape_.m), plan_.tile.m);
     const int columns = ceil_div(static_cast<int>(shape_.n), plan_.tile.n);
     const double tiles = 1.0 * rows * columns * p_.batches;
@@ -119,9 +120,12 @@ public:
         (sms * p_.per_sm);
     const double k_tiles = ceil_div(static_cast<int>(shape_.k), plan_.tile.k);
     const double mainloop = k_tiles * k_tile;
-    const double epilogue = c_.tile + f_.tile_elements * (each_result_us_ + p_.d_bytes / c_.store_rate);
+    const double epilogue = c_.tile + f_.tile_elements * (each_result_us_ + p_.outputs * p_.d_bytes / c_.store_rate) +
+                            (shape_.whole_inputs == 0                ? 0
+                             : has_tile_epilogue(set_.build, shape_) ? inputs_us()
+                                                                     : general_us());
     const double tile = pingpong_ ? max(mainloop, epilogue) : mainloop + c_.rough_epilogue * epilogue;
-    const double memory = (a_bytes_ + b_bytes_ + p_.results * p_.d_bytes) * us_per_byte_;
+    const double memory = (a_bytes_ + b_bytes_ + p_.results * p_.d_bytes * (p_.outputs + p_.inputs)) * us_per_byte_;
     const double throttling =
         tiles * k_tiles * p_.per_sm * (into_sm / c_.rough_powered_rate + c_.powered_reads * reading_us_);
     const auto total = [&](double computing, double busy) {
@@ -138,7 +142,7 @@ public:
       if (slices >= 2) us = min(us, total(mainloop / slices, slices * waves) + summing);
       else if (k_tiles >= 16) us = min(us, total(waves * tile * c_.rough_stream, 1) + 2 * summing);
     }
-    return us + (gated && !can_gate(plan_) ? c_.second_kernel + 8 * p_.results * us_per_byte_ : 0);
+    return us + (needs_reducing_kernel(set_.build, shape_) ? c_.second_kernel + 8 * p_.results * us_per_byte_ : 0);
   }
 
   // Of a pass that reads and writes `bytes`.
@@ -160,7 +164,9 @@ private:
   double multiplying_us_ = max(f_.multiply_adds / c_.multiply_adds * (f_.promotes ? c_.promoting : 1), reading_us_);
   double a_bytes_ = p_.a_elements * f_.element_bytes;
   double b_bytes_ = p_.b_elements * f_.element_bytes;
-  double each_result_us_ = (shape_.terms * c_.term + (shape_.activation != Activation::none ? c_.activation : 0)) *
+  double each_result_us_ = (max(shape_.terms - shape_.whole_inputs, 0) * c_.term +
+                            (shape_.activation != Activation::none ? c_.activation : 0) +
+                            (shape_.differentiates ? c_.derivative : 0) + (shape_.tallies() ? c_.tally : 0)) *
                            (pingpong_ ? c_.lone_warpgroup : 1);
   int rows_ = loaded(0, plan_.tile.m);
 
@@ -250,7 +256,7 @@ private:
         c_.evictions * (rough_log2(waves) - 4) * (a_bytes_ + b_bytes_) * min(smaller * per_l2_byte, 1.0);
     const double moved = evicted + read(a_bytes_, tiling.columns, shape_.a_k_major, rows_) +
                          read(b_bytes_, tiling.rows, shape_.b_k_major, run.columns) +
-                         p_.results * p_.d_bytes * c_.writes;
+                         p_.results * p_.d_bytes * (p_.outputs * c_.writes + p_.inputs);
     // A last wave that few SMs work on cannot keep the memory busy either.
     const double filled =
         deal.split == Split::stream_k ? 1 : deal.items / (run.waves * min(deal.workers, tiling.resident_workers));
@@ -262,16 +268,25 @@ private:
     const int epilogue = set_.kernels.list[set_.kernels.pick(set_.build, shape_, tiling)].epilogue;
     if (epilogue == index_of<PlainEpilogue>(Epilogues{})) return c_.tile;
     if (epilogue != index_of<GeneralEpilogue>(Epilogues{}))
-      return c_.tile + c_.register_epilogue + f_.tile_elements * (c_.result + each_result_us_);
-    constexpr double general_step_us = 0.585; // not fitted, since the benchmark has no rows with C
+      return c_.tile + c_.register_epilogue + f_.tile_elements * (c_.result + each_result_us_) + inputs_us();
+    return c_.tile + general_us();
+  }
+
+  // A tile epilogue waits for each of its input's subtiles but the first.
+  [[nodiscard]] constexpr double inputs_us() const {
+    const double warp_bytes = plan_.warp_tile.m * plan_.warp_tile.n * p_.d_bytes * p_.inputs;
+    return c_.input_subtile * max(warp_bytes / SingleTileEpilogue::buffer_bytes(plan_) - 1, 0.0);
+  }
+
+  [[nodiscard]] constexpr double general_us() const {
     const double steps = plan_.warp_tile.m / 16.0 * ceil_div(plan_.warp_tile.n, 32);
-    return c_.tile + steps * general_step_us * (1 + shape_.terms + (shape_.activation != Activation::none ? 1 : 0));
+    return steps * c_.general_step * (1 + shape_.terms + (shape_.activation != Activation::none ? 1 : 0));
   }
 
   [[nodiscard]] constexpr double store_us(const Tiling& tiling, const Run& run) const {
     const auto stored = static_cast<double>(min(plan_.tile.m, shape_.m) * min(run.width, shape_.n));
     if (tiling.reduced_slices > 0) return stored * f_.accumulator_bytes / f_.tile_elements / c_.slice_store_rate;
-    return stored * p_.d_bytes / c_.store_rate * (shape_.d_aligned ? 1 : c_.unaligned_stores) *
+    return stored * p_.outputs * p_.d_bytes / c_.store_rate * (shape_.d_aligned ? 1 : c_.unaligned_stores) *
                (shape_.d_row_major ? 1 : c_.transposed_stores) * (pingpong_ ? c_.pingpong_stores : 1) +
            (run.width < plan_.tile.n                ? c_.narrowed
             : run.width % 64 != 0 && run.width > 32 ? c_.short_subtile

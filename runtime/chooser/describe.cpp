@@ -48,6 +48,7 @@ std::string reasons(const Decision& decision, const Choice& choice, const Gpu& g
       " is transposed in registers, which only a built-in kernel can do");
   add(choice.repacks_a, "A is repacked for the kernel's alignment, order or type");
   add(choice.repacks_b, "B is repacked for the kernel's alignment, order or type");
+  add(decision.shape.trains() && tiling.reduced_slices > 0, "a second kernel applies the options for training");
   add(choice.panels > 1, choice.panels, " panels keep the copies small");
   return why;
 }

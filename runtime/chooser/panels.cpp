@@ -1,5 +1,7 @@
 #include "panels.hpp"
 
+#include "../tiling.hpp"
+
 namespace gemm::detail {
 namespace {
 
@@ -18,18 +20,19 @@ void shrink(Index& extent, Index bytes, Index room) {
 
 } // namespace
 
-void plan_panels(const Plan& plan, const Shape& shape, Index limit, Panels& panels) {
+void plan_panels(const Build& build, const Shape& shape, Index limit, Panels& panels) {
   const Index panel_limit = limit / 16 * 13; // leaves some for partial sums
   const bool gated = is_gated(shape.activation);
+  const bool is_reduced = needs_reducing_kernel(build, shape);
   Panel& panel = panels.panel = {shape.m, shape.n, shape.batches};
   const auto a_bytes = [&] { return panels.a.bytes(panel.rows, shape.k, shape.a_batched ? panel.batches : 1); };
   const auto b_bytes = [&] { return panels.b.bytes(panel.columns, shape.k, shape.b_batched ? panel.batches : 1); };
   const auto row_bytes = [&] { // all that shrinks with the rows
-    const Index sums = gated && !can_gate(plan) ? round_up(panel.rows, 16) * round_up(shape.n, 16) * panel.batches : 0;
-    return a_bytes() + sums * bytes(plan.accumulator);
+    const Index sums = is_reduced ? round_up(panel.rows, 16) * round_up(panel.columns, 16) * panel.batches : 0;
+    return a_bytes() + sums * bytes(build.plan.accumulator);
   };
-  if (!gated && !panels.a.needed && !panels.b.needed) return;
-  if (const Index whole = row_bytes() + b_bytes(); whole > limit) {
+  if (!is_reduced && !panels.a.needed && !panels.b.needed) return;
+  if (const Index whole = row_bytes() + b_bytes(); whole > limit && !shape.tallies()) {
     panel.batches = 1;
     const Index one = row_bytes() + b_bytes();
     panel.batches = one == whole ? shape.batches : even_part(shape.batches, panel_limit / one, 1);

@@ -1,8 +1,7 @@
 // How a product is cut into panels, so that the copies of its operands fit the workspace.
 #pragma once
 
-#include "../../modules/core/contract/plan.hpp"
-#include "../../modules/core/contract/tiling.hpp"
+#include "../../modules/core/contract/launch.hpp"
 #include "../repack.hpp"
 
 namespace gemm::detail {
@@ -24,8 +23,8 @@ struct Panels {
   Index launch_offset = 0;
 };
 
-// Given `a` and `b`, cuts D until `limit` bytes hold the repacked operands, and the accumulators of a gated product
-// that the kernel cannot gate itself: by batches first, then by rows and columns.
-void plan_panels(const Plan& plan, const Shape& shape, Index limit, Panels& panels);
+// Given `a` and `b`, cuts D until `limit` bytes hold the repacked operands, and the accumulators that the kernel
+// leaves to the reducing kernel: by batches first, then by rows and columns. A product with a tally stays whole.
+void plan_panels(const Build& build, const Shape& shape, Index limit, Panels& panels);
 
 } // namespace gemm::detail

@@ -188,10 +188,14 @@ private:
   [[nodiscard]] Decision start(const Basis& basis) const {
     const Request& r = requests_[basis.swapped ? 1 : 0];
     Decision decision{.kernel = basis.kernel, .swapped = basis.swapped, .shape = r.shape};
-    if (!r.reads_operands) return decision;
+    if (!r.reads_operands) {
+      add_tally(r.shape, decision.tiling);
+      decision.workspace_bytes = decision.tiling.workspace_bytes;
+      return decision;
+    }
     Panels& panels = decision.panels;
     panels = {repacking(*basis.kernel, r, 0), repacking(*basis.kernel, r, 1)};
-    plan_panels(basis.kernel->set.build.plan, r.shape, r.room, panels);
+    plan_panels(basis.kernel->set.build, r.shape, r.room, panels);
     Shape& shape = decision.shape;
     shape.m = panels.panel.rows;
     shape.n = panels.panel.columns;
@@ -243,7 +247,7 @@ private:
     const KernelSet& set = decision.kernel->set;
     const Panels& panels = decision.panels;
     decision.strategy = narrowed(set.build.plan, full_width, decision.shape, gpu_);
-    const Obstacle obstacle = make_tiling(set.build.plan, decision.strategy, decision.shape, gpu_, decision.tiling);
+    const Obstacle obstacle = make_tiling(set.build, decision.strategy, decision.shape, gpu_, decision.tiling);
     if (obstacle != Obstacle::none) {
       if (obstacle_ == Obstacle::none) std::tie(obstacle_, refused_) = std::tie(obstacle, decision);
       return false;

@@ -75,7 +75,7 @@ set_target_properties(gemm-device-tests PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
 set_source_files_properties(harness/main.cpp catalog.cpp c_routes.cpp ${suite_sources} PROPERTIES COMPILE_OPTIONS -O0)
 
 foreach(suite required simt-half wmma split-k policies built-ins formats epilogue edge options random small harness
-              scratch green)
+              scratch green training)
   add_device_test(gemm-device-tests ${suite})
 endforeach()
 

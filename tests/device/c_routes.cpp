@@ -33,7 +33,8 @@ gemm_status with_structs(const Call& call, auto function) {
   const Options& from = call.options;
   const gemm_view a = to_c(call.a), b = to_c(call.b), d = to_c(call.d), c = to_c(from.c), bias = to_c(from.bias);
   const gemm_view row_scale = to_c(from.row_scale), column_scale = to_c(from.column_scale);
-  const gemm_view residual = to_c(from.residual);
+  const gemm_view residual = to_c(from.residual), pre_activation = to_c(from.pre_activation);
+  const gemm_view gradient_at = to_c(from.gradient_at), sums = to_c(from.sums), amax = to_c(from.amax);
   const auto address = [](const Scalar& scalar) {
     return scalar.is_pointer() ? std::bit_cast<const void*>(scalar.pointer) : nullptr;
   };
@@ -51,6 +52,10 @@ gemm_status with_structs(const Call& call, auto function) {
   options.row_scale = from.row_scale.given() ? &row_scale : nullptr;
   options.column_scale = from.column_scale.given() ? &column_scale : nullptr;
   options.residual = from.residual.given() ? &residual : nullptr;
+  options.pre_activation = from.pre_activation.given() ? &pre_activation : nullptr;
+  options.gradient_at = from.gradient_at.given() ? &gradient_at : nullptr;
+  options.sums = from.sums.given() ? &sums : nullptr;
+  options.amax = from.amax.given() ? &amax : nullptr;
   options.stream = from.stream;
   options.workspace = from.workspace.data;
   options.workspace_bytes = from.workspace.bytes;

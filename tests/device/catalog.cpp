@@ -6,6 +6,7 @@ module;
 #include "configs/typical.hpp"
 
 #include <functional>
+#include <optional>
 #include <vector>
 module catalog;
 
@@ -88,7 +89,8 @@ Case Format::into(Type output, Case test) const {
   test.a.type = a;
   test.b.type = b;
   test.d.type = output;
-  if (test.c) test.c->type = output;
+  for (std::optional<Layout>* whole : {&test.c, &test.pre_activation, &test.gradient_at})
+    if (*whole) (*whole)->type = output;
   test.options.tf32 = tf32;
   test.options.fast_accumulation = fast_accumulation;
   test.options.popcount = popcount;

@@ -124,4 +124,8 @@ TEST_CASE("the fields of gemm_options") {
   CHECK_FIELD(gemm_options, fast_accumulation, 136, std::int32_t);
   CHECK_FIELD(gemm_options, kernel, 144, const char*);
   CHECK_FIELD(gemm_options, residual, 152, const gemm_view*);
+  CHECK_FIELD(gemm_options, pre_activation, 160, const gemm_view*);
+  CHECK_FIELD(gemm_options, gradient_at, 168, const gemm_view*);
+  CHECK_FIELD(gemm_options, sums, 176, const gemm_view*);
+  CHECK_FIELD(gemm_options, amax, 184, const gemm_view*);
 }

@@ -19,7 +19,7 @@ constexpr Plan hopper_plan(Tile tile) {
 
 Tiling tiling_of(const Plan& plan, const Strategy& strategy, const Shape& shape, const Gpu& gpu = {}) {
   Tiling tiling;
-  REQUIRE(make_tiling(plan, strategy, shape, gpu, tiling) == Obstacle::none);
+  REQUIRE(make_tiling({plan}, strategy, shape, gpu, tiling) == Obstacle::none);
   return tiling;
 }
 
@@ -97,7 +97,8 @@ TEST_CASE("a cluster reduction whose tile fits the stages has room for one sende
       for (int slices = 2; slices <= max_cluster_blocks; ++slices) {
         const Plan plan = hopper_plan({rows, columns});
         Tiling tiling;
-        if (make_tiling(plan, {{1, 1}, slices, Split::cluster}, {64, 64, 4096}, {}, tiling) != Obstacle::none) continue;
+        if (make_tiling({plan}, {{1, 1}, slices, Split::cluster}, {64, 64, 4096}, {}, tiling) != Obstacle::none)
+          continue;
         const int at_once = cluster_senders_at_once(plan, slices);
         REQUIRE(at_once >= 1);
         REQUIRE(at_once * ceil_div(warps_on_tile(plan), slices) * (rows / warps_on_tile(plan)) * columns * 4 <=
@@ -109,7 +110,7 @@ TEST_CASE("a cluster size that does not fit the GPU is told apart from one that 
   constexpr Plan plan = hopper_plan({128, 128});
   Gpu gpu{.sms = 8};
   Tiling tiling;
-  CHECK(make_tiling(plan, {{2, 2}}, {512, 512, 512}, gpu, tiling) == Obstacle::none);
+  CHECK(make_tiling({plan}, {{2, 2}}, {512, 512, 512}, gpu, tiling) == Obstacle::none);
   gpu.sms_in_clusters[4] = -1;
-  CHECK(make_tiling(plan, {{2, 2}}, {512, 512, 512}, gpu, tiling) == Obstacle::too_few_sms);
+  CHECK(make_tiling({plan}, {{2, 2}}, {512, 512, 512}, gpu, tiling) == Obstacle::too_few_sms);
 }

@@ -34,31 +34,50 @@ inline Status validate_pointer(std::string_view label, std::uint64_t address, Ty
   return invalid(label, "'s pointer is not aligned to its ", bytes(type), "-byte elements");
 }
 
-// For a valid problem with something to write, whose operands must be in `memory`.
+inline Status validate_location(std::string_view label, const AnyView& view, Memory memory) {
+  if (view.memory != Memory::unknown && view.memory != memory)
+    return invalid(label, memory == Memory::device ? " is in host memory: copy it to a DeviceMatrix"
+                                                   : " is in device memory: copy it to a HostMatrix");
+  if (view.memory != Memory::unknown && address_of(view) == 0)
+    return invalid(label, " is a null pointer: its matrix holds no memory, and its status() says why");
+  return validate_pointer(label, address_of(view), view.type);
+}
+
+// Calls `check(label, view)` for each input, and for alpha and beta if they lie in memory.
+inline Status for_each_address_read(const Problem& problem, auto check) {
+  const Options& options = problem.options;
+  for (const Scalar* scalar : {&options.alpha, &options.beta})
+    if (scalar->is_pointer())
+      GEMM_TRY(check(scalar == &options.alpha ? "alpha" : "beta",
+                     AnyView(scalar->pointee, std::bit_cast<const void*>(scalar->pointer), 1, 1)));
+  return for_each_input(problem, check);
+}
+
+// For a valid problem, whose operands must be in `memory`. Of an empty D, only the sums and amax are written.
 inline Status validate_addresses(const Problem& problem, Memory memory) {
   const Options& options = problem.options;
   const AnyView d = problem.d;
-  const auto locate = [&](std::string_view label, const AnyView& view) {
-    if (view.memory != Memory::unknown && view.memory != memory)
-      return invalid(label, memory == Memory::device ? " is in host memory: copy it to a DeviceMatrix"
-                                                     : " is in device memory: copy it to a HostMatrix");
-    if (view.memory != Memory::unknown && address_of(view) == 0)
-      return invalid(label, " is a null pointer: its matrix holds no memory, and its status() says why");
-    return validate_pointer(label, address_of(view), view.type);
-  };
-  const auto validate_input = [&](std::string_view label, const AnyView& view) {
-    GEMM_TRY(locate(label, view));
-    const bool may_be_d = &view == &options.c || &view == &options.residual;
-    if (!(may_be_d && same_elements(view, d)) && may_overlap(view, d))
-      return invalid("D overlaps ", label, may_be_d ? " without being the same view" : "");
-    return Status{};
-  };
-  GEMM_TRY(locate("D", d));
-  for (const Scalar* scalar : {&options.alpha, &options.beta})
-    if (scalar->is_pointer())
-      GEMM_TRY(validate_input(scalar == &options.alpha ? "alpha" : "beta",
-                              AnyView(scalar->pointee, std::bit_cast<const void*>(scalar->pointer), 1, 1)));
-  return for_each_input(problem, validate_input);
+  if (!d.empty()) {
+    GEMM_TRY(validate_location("D", d, memory));
+    GEMM_TRY(for_each_address_read(problem, [&](std::string_view label, const AnyView& view) {
+      GEMM_TRY(validate_location(label, view, memory));
+      const bool may_be_d = &view == &options.c || &view == &options.residual;
+      if (!(may_be_d && same_elements(view, d)) && may_overlap(view, d))
+        return invalid("D overlaps ", label, may_be_d ? " without being the same view" : "");
+      return Status{};
+    }));
+  }
+  return for_each_extra_output(problem, [&](std::string_view label, const AnyView& output) {
+    if (output.empty()) return Status{};
+    GEMM_TRY(validate_location(label, output, memory));
+    const auto apart = [&](std::string_view other, const AnyView& view) {
+      if (other == label || view.empty() || !may_overlap(output, view)) return Status{};
+      return invalid(label, " overlaps ", other);
+    };
+    GEMM_TRY(apart("D", d));
+    GEMM_TRY(for_each_extra_output(problem, apart));
+    return d.empty() ? Status{} : for_each_address_read(problem, apart);
+  });
 }
 
 } // namespace gemm::detail

@@ -6,6 +6,20 @@
 
 namespace gemm::detail {
 
+constexpr Term term_of(const AnyView& view, Term::Use use) {
+  if (view.empty()) return {};
+  const bool by_rows = view.order == Order::row_major;
+  const auto stride = [&](Index extent, bool across_lines) {
+    return extent == 1 ? 0 : across_lines ? static_cast<int>(view.pitch) : 1;
+  };
+  return {view.pointer,
+          view.batches == 1 ? 0 : view.batch_stride,
+          stride(view.rows, by_rows),
+          stride(view.columns, !by_rows),
+          view.type,
+          use};
+}
+
 constexpr Formula formula_of(const Problem& problem) {
   const Options& options = problem.options;
   Formula formula{.factor = {options.alpha},
@@ -13,17 +27,7 @@ constexpr Formula formula_of(const Problem& problem) {
                   .up_offset = problem.gated() ? static_cast<int>(problem.d.columns) : 0,
                   .beta = options.beta};
   const auto add = [&](const AnyView& view, Term::Use use) {
-    if (view.empty()) return;
-    const bool by_rows = view.order == Order::row_major;
-    const auto stride = [&](Index extent, bool across_lines) {
-      return extent == 1 ? 0 : across_lines ? static_cast<int>(view.pitch) : 1;
-    };
-    formula.terms[formula.term_count++] = {view.pointer,
-                                           view.batches == 1 ? 0 : view.batch_stride,
-                                           stride(view.rows, by_rows),
-                                           stride(view.columns, !by_rows),
-                                           view.type,
-                                           use};
+    if (!view.empty()) formula.terms[formula.term_count++] = term_of(view, use);
   };
   int folded = 0;
   for (const AnyView* scale : {&options.row_scale, &options.column_scale}) {
@@ -35,11 +39,19 @@ constexpr Formula formula_of(const Problem& problem) {
   add(options.bias, Term::Use::bias);
   formula.early_terms = formula.term_count;
   if (!options.beta.is_known_zero()) add(options.c, Term::Use::c);
-  if (!problem.gated()) formula.early_terms = formula.term_count; // a gated product's C has only D's columns
+  if (!is_gated(options.activation)) formula.early_terms = formula.term_count; // or C would have other columns than B
   add(options.residual, Term::Use::residual);
   // With nothing between them, one pass over all terms does.
-  if (options.activation == Activation::none) formula.early_terms = formula.term_count;
+  if (options.activation == Activation::none && !options.pre_activation.given())
+    formula.early_terms = formula.term_count;
   return formula;
+}
+
+constexpr Training training_of(const Problem& problem) {
+  const Options& options = problem.options;
+  return {.kept = term_of(options.pre_activation, Term::Use::kept),
+          .saved = term_of(options.gradient_at, Term::Use::saved),
+          .up_gradients = problem.halves_of_d() == 2 ? static_cast<int>(problem.n()) : 0};
 }
 
 } // namespace gemm::detail

@@ -38,6 +38,12 @@ struct Options {
   std::string_view kernel{};      // the name of the built-in kernel to use
 
   AnyView residual{}; // D's type and extents; may be D itself
+
+  // For training. Each has a type that D could have, and the last two see D's values before they are rounded.
+  AnyMutableView pre_activation{}; // M x N, with N as in B: takes the values before the activation
+  AnyView gradient_at{};           // D's extents: multiply by the activation's derivative here, instead of applying it
+  AnyMutableView sums{};           // takes the sum of each of D's columns if it is one row, or of each row if a column
+  AnyMutableView amax{};           // 1 x 1: takes the largest magnitude in all of D's batches
 };
 
 namespace detail {
@@ -60,13 +66,22 @@ struct Problem {
   [[nodiscard]] constexpr Index m() const { return a.rows; }
   [[nodiscard]] constexpr Index n() const { return b.columns; } // twice D's when gated
   [[nodiscard]] constexpr Index k() const { return a.columns; }
-  [[nodiscard]] constexpr bool gated() const { return is_gated(options.activation); }
+  // A gated activation halves B's columns, and its gradient doubles them.
+  [[nodiscard]] constexpr bool gated() const { return is_gated(options.activation) && !options.gradient_at.given(); }
+  [[nodiscard]] constexpr int halves_of_d() const { return is_gated(options.activation) && !gated() ? 2 : 1; }
+  [[nodiscard]] constexpr bool tallies() const { return options.sums.given() || options.amax.given(); }
+  [[nodiscard]] constexpr bool trains() const {
+    return tallies() || options.pre_activation.given() || options.gradient_at.given();
+  }
+  [[nodiscard]] constexpr bool sums_columns() const {
+    return options.sums.rows == 1 && options.sums.columns == d.columns;
+  }
   [[nodiscard]] constexpr bool reads_operands() const { return k() > 0 && !options.alpha.is_known_zero(); }
 
   // Whether a valid problem leaves D as it is, so that nothing need be launched unless a user's epilogue follows.
   [[nodiscard]] constexpr bool changes_nothing() const {
     if (d.empty()) return true;
-    if (reads_operands() || options.beta.is_pointer() || options.beta.value != c64(1)) return false;
+    if (reads_operands() || trains() || options.beta.is_pointer() || options.beta.value != c64(1)) return false;
     return options.activation == Activation::none && !options.bias.given() && !options.row_scale.given() &&
            !options.column_scale.given() && !options.residual.given() && same_elements(options.c, d);
   }

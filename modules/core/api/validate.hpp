@@ -58,9 +58,11 @@ constexpr Status validate_shapes(const Problem& problem) {
   if (a.columns != b.rows)
     return invalid("A is ", extents(a), " and B is ", extents(b), ": A's columns must equal B's rows");
   if (!is_known(options.activation)) return invalid("the activation is not one of gemm::Activation");
-  if (d.rows != a.rows || d.columns * (problem.gated() ? 2 : 1) != b.columns)
+  if (d.rows != a.rows || d.columns * (problem.gated() ? 2 : 1) != b.columns * problem.halves_of_d())
     return invalid("D is ", extents(d), ", but A times B is ", a.rows, " x ", b.columns,
-                   problem.gated() ? ", and a gated activation needs D half as wide" : "");
+                   problem.gated()              ? ", and a gated activation needs D half as wide"
+                   : problem.halves_of_d() == 2 ? ", and a gated activation's gradient needs D twice as wide"
+                                                : "");
   if (d.conjugate) return invalid("D cannot be a conjugated view");
   if (batches_overlap(d)) return invalid("D's batches overlap each other: its batch stride is ", d.batch_stride);
   return {};
@@ -135,6 +137,29 @@ constexpr Status validate_epilogue(const Problem& problem) {
   return {};
 }
 
+constexpr Status validate_training(const Problem& problem) {
+  const auto& [a, b, d, options] = problem;
+  const Type value = value_type(d.type);
+  const auto require = [&](std::string_view label, const AnyView& view, Index rows, Index columns) {
+    if (!view.given()) return Status{};
+    if (value != Type::f32 && value != Type::f64) return unsupported(label, " cannot be used with ", d.type, " output");
+    if (!can_store(value, view.type))
+      return invalid(label, " is ", view.type, ", but ", d.type, " output needs ",
+                     value == Type::f32 ? "f16, bf16 or f32" : name(value));
+    if (view.rows == rows && view.columns == columns) return Status{};
+    return invalid(label, " is ", extents(view), ": it must be ", rows, " x ", columns,
+                   label == "sums" ? text(" or 1 x ", d.columns) : "");
+  };
+  GEMM_TRY(require("pre_activation", options.pre_activation, a.rows, b.columns));
+  GEMM_TRY(require("gradient_at", options.gradient_at, d.rows, d.columns));
+  GEMM_TRY(problem.sums_columns() ? require("sums", options.sums, 1, d.columns)
+                                  : require("sums", options.sums, d.rows, 1));
+  GEMM_TRY(require("amax", options.amax, 1, 1));
+  if (options.gradient_at.given() && options.activation == Activation::none)
+    return invalid("gradient_at is given, but there is no activation to take the derivative of");
+  return {};
+}
+
 constexpr Status validate_tuning(const Options& options) {
   if (options.split_k < 0 || options.split_k > max_split_k)
     return invalid("split_k is ", options.split_k, ": it cannot be negative or over the limit of ", max_split_k);
@@ -156,9 +181,30 @@ constexpr Status for_each_input(const Problem& problem, auto check) {
   }
   if (!options.beta.is_known_zero()) GEMM_TRY(check("C", options.c));
   if (options.residual.given()) GEMM_TRY(check("residual", options.residual));
+  if (options.gradient_at.given()) GEMM_TRY(check("gradient_at", options.gradient_at));
   if (options.bias.given()) GEMM_TRY(check("bias", options.bias));
   if (options.row_scale.given()) GEMM_TRY(check("row_scale", options.row_scale));
   return options.column_scale.given() ? check("column_scale", options.column_scale) : Status{};
+}
+
+// The same for the views that it writes besides D.
+constexpr Status for_each_extra_output(const Problem& problem, auto check) {
+  const Options& options = problem.options;
+  if (options.pre_activation.given()) GEMM_TRY(check("pre_activation", options.pre_activation));
+  if (options.sums.given()) GEMM_TRY(check("sums", options.sums));
+  return options.amax.given() ? check("amax", options.amax) : Status{};
+}
+
+constexpr Status validate_extra_outputs(const Problem& problem) {
+  return for_each_extra_output(problem, [&](std::string_view label, const AnyMutableView& view) {
+    GEMM_TRY(validate_geometry(label, view, view.type, Access::write));
+    const Index batches = &view == &problem.options.amax ? 1 : problem.d.batches;
+    if (view.batches != batches) return invalid(label, " has ", view.batches, " batches: it needs ", batches);
+    if (view.conjugate || view.interleave != 1)
+      return unsupported(label, " cannot be a conjugated or interleaved view");
+    if (!batches_overlap(view)) return Status{};
+    return invalid(label, "'s batches overlap each other: its batch stride is ", view.batch_stride);
+  });
 }
 
 // Everything that does not depend on where the pointers point.
@@ -167,6 +213,10 @@ constexpr Status validate(const Problem& problem) {
   GEMM_TRY(validate_types(problem));
   GEMM_TRY(validate_epilogue(problem));
   GEMM_TRY(validate_tuning(problem.options));
+  if (problem.trains()) {
+    GEMM_TRY(validate_training(problem));
+    GEMM_TRY(validate_extra_outputs(problem));
+  }
   return for_each_input(problem, [&](std::string_view label, const AnyView& view) {
     GEMM_TRY(validate_geometry(label, view, view.type, Access::read));
     if (view.batches != 1 && view.batches != problem.d.batches)

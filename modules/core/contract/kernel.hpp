@@ -6,12 +6,13 @@
 
 namespace gemm::detail {
 
-inline constexpr int max_kernels = 8; // of one Config
+inline constexpr int max_kernels = 12; // of one Config
 
 // Host addresses of __global__ functions.
 struct KernelCode {
-  const void* multiply[max_kernels] = {}; // in the order of Kernels; each takes its three parts and the functor
-  const void* reduce = nullptr;           // sums parallel slices, or none at all, and applies the epilogue
+  const void* multiply[max_kernels] = {};    // in the order of Kernels; each takes its three parts and the functor
+  const void* reduce = nullptr;              // sums parallel slices, or none at all, and applies the epilogue
+  const void* reduce_for_training = nullptr; // the same with the options for training, which it can serve in any form
   bool has_functor = false;
 };
 

@@ -44,6 +44,7 @@ struct Launch {
   const AnyView& b;
   const AnyMutableView& d;
   const Formula& formula;
+  const Training& training;
   const Shape& shape;
   const Tiling& tiling;
   int variant;         // the mainloop's

@@ -4,6 +4,7 @@
 
 #include "epilogue/general.hpp"
 #include "epilogue/plain.hpp"
+#include "epilogue/tiles.hpp"
 #include "epilogue/vectors.hpp"
 #include "kernel.hpp"
 #include "mainloop/thread_loads.hpp"
@@ -15,7 +16,8 @@ namespace gemm::detail {
 
 using Schedulers = TypeList<WholeTiles, SplitK>;
 using Mainloops = TypeList<TmaLoads, ThreadLoads>;
-using Epilogues = TypeList<PlainEpilogue, VectorEpilogue, GatedEpilogue, GeneralEpilogue>;
+using Epilogues = TypeList<PlainEpilogue, VectorEpilogue, GatedEpilogue, SingleTileEpilogue, GatedTileEpilogue,
+                           GatedGradientEpilogue, GeneralEpilogue>;
 
 // One kernel, as indices into those lists.
 struct Parts {
@@ -56,6 +58,9 @@ struct Kernels {
     if (is_small || build.plan.accumulator == Type::s32) add<SplitK, PlainEpilogue>(build);
     add<SplitK, VectorEpilogue>(build);
     add<SplitK, GatedEpilogue>(build);
+    add<SplitK, SingleTileEpilogue>(build);
+    add<SplitK, GatedTileEpilogue>(build);
+    add<SplitK, GatedGradientEpilogue>(build);
     add<SplitK, GeneralEpilogue>(build);
   }
 

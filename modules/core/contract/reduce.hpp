@@ -1,7 +1,7 @@
 // The Arguments of the kernel that adds up parallel slices of K, and applies the formula.
 #pragma once
 
-#include "epilogue/output.hpp"
+#include "epilogue/tally.hpp"
 #include "scheduler/split_k.hpp"
 
 namespace gemm::detail {
@@ -18,6 +18,14 @@ struct ReduceArguments {
   explicit ReduceArguments(const Launch& launch)
       : d(launch), order(ceil_div(d.rows, 16), ceil_div(d.columns, 8), 1), tiles(order.per_batch.value * d.batches),
         slices(launch), formula(launch.formula) {}
+};
+
+struct TrainingReduceArguments : ReduceArguments {
+  Training training;
+  Tally tally;
+
+  explicit TrainingReduceArguments(const Launch& launch)
+      : ReduceArguments(launch), training(launch.training), tally(launch, Tally::columns_in_reduced_part) {}
 };
 
 } // namespace gemm::detail

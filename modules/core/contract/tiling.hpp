@@ -7,6 +7,8 @@
 
 namespace gemm::detail {
 
+enum class Sums { none, of_columns, of_rows };
+
 // What tiling and timing need to know of a product, as a kernel sees it.
 struct Shape {
   Index m = 0;
@@ -28,6 +30,19 @@ struct Shape {
   Activation activation = Activation::none;
   int terms = 0; // tensors that the epilogue reads
   int max_sms = 0;
+  // The options for training
+  bool keeps = false;
+  bool differentiates = false;
+  bool amax = false;
+  Sums sums = Sums::none;
+  // Of the tensors that have an element for each result: C, the residual and gradient_at
+  int whole_inputs = 0;
+  bool in_plain_tiles = false; // they, D and pre_activation are row-major in one type, in lines that TMA moves whole
+
+  [[nodiscard]] constexpr bool gated() const { return is_gated(activation) && !differentiates; }
+  [[nodiscard]] constexpr int halves_of_d() const { return is_gated(activation) && differentiates ? 2 : 1; }
+  [[nodiscard]] constexpr bool tallies() const { return amax || sums != Sums::none; }
+  [[nodiscard]] constexpr bool trains() const { return keeps || differentiates || tallies(); }
 
   constexpr bool operator==(const Shape&) const = default;
 };
@@ -98,9 +113,10 @@ struct Tiling {
   Deal deal{};
   int reduced_slices = 0; // that the reducing kernel sums; 0 if it does not run
   Index batch_elements = 0;
-  // The workspace holds flags, then slots, then the slices.
+  // The workspace holds flags, then slots, then the slices, then what the warps tally.
   Index slots_offset = 0;
   Index slices_offset = 0;
+  Index tally_offset = 0;
   Index workspace_bytes = 0;
 };
 

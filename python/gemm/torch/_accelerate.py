@@ -49,8 +49,9 @@ def accelerate(model: nn.Module) -> Report:
 
     Each nn.Linear, and each Conv1D of transformers, gets a subclass of its own class. Where a module's forward applies
     an activation to a layer, gates one layer with another, or projects one input into Q, K and V, those become one
-    kernel whenever autograd is not recording. Modules and parameters stay the same objects, so the state_dict, tied
-    weights, hooks and optimisers are unaffected. Parameters may move in memory, so capture CUDA graphs afterwards.
+    kernel. In training, an MLP's backward pass is fused too, and Q, K and V stay apart. Modules and parameters stay the
+    same objects, so the state_dict, tied weights, hooks and optimisers are unaffected. Parameters may move in memory,
+    so capture CUDA graphs afterwards.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"accelerate takes a torch.nn.Module, not a {type(model).__name__}")

@@ -10,7 +10,7 @@ from torch._C import DispatchKey, DispatchKeySet
 
 from gemm._call import Call
 from gemm.torch._fake import result_dtype
-from gemm.torch._operators import LINEAR, MATMUL, STACKED_LINEAR, library
+from gemm.torch._operators import LINEAR, MATMUL, MLP, STACKED_LINEAR, library
 
 _KEYS = DispatchKeySet(DispatchKey.AutocastCUDA) | DispatchKeySet(DispatchKey.AutocastCPU)
 
@@ -49,6 +49,18 @@ def _stacked_linear(device: str, x: Tensor, weights: Sequence[Tensor], biases: S
         return STACKED_LINEAR(cast(x), list(map(cast, weights)), list(map(cast, biases)), *rest)
 
 
+def _mlp(
+    device: str, x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], activation: str, *rest: Any
+) -> Tensor:
+    def joined(parts: Sequence[Tensor]) -> list[Tensor]:
+        """Copies would not follow one another in memory, so they are joined once for both passes."""
+        copies = [_cast(device, part) for part in parts]
+        return [torch.cat(copies)] if len(parts) > 1 and copies[0] is not parts[0] else copies
+
+    with torch._C._ExcludeDispatchKeyGuard(_KEYS):
+        return MLP(_cast(device, x), joined(weights), joined(biases), activation, *(_cast(device, one) for one in rest))
+
+
 for _device, _key in (("cuda", "AutocastCUDA"), ("cpu", "AutocastCPU")):
-    for _operator, _kernel in ((MATMUL, _matmul), (LINEAR, _linear), (STACKED_LINEAR, _stacked_linear)):
+    for _operator, _kernel in ((MATMUL, _matmul), (LINEAR, _linear), (STACKED_LINEAR, _stacked_linear), (MLP, _mlp)):
         library.impl(_operator, functools.partial(_kernel, _device), _key)

@@ -1,7 +1,7 @@
 """The operators' gradients.
 
-A fused activation's gradient needs the value before it, which the kernel does not write. So while autograd records,
-the product takes only the linear terms, and PyTorch's own operators apply the rest.
+A layer with an activation is recorded by `_training`. Otherwise the product takes only the linear terms while autograd
+records, and PyTorch's own operators apply the scales and the activation.
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from gemm.torch._fake import result_dtype
 from gemm.torch._operators import (
     LINEAR,
     MATMUL,
+    MLP,
     STACKED_LINEAR,
     activate,
     is_transformed,
@@ -26,6 +27,7 @@ from gemm.torch._operators import (
     run_matmul,
     run_stacked_linear,
 )
+from gemm.torch._training import can_record, record
 
 
 def _below_autograd(operator: Any, *arguments: Any) -> Tensor:
@@ -154,6 +156,9 @@ def _linear(
         return run_linear(x, weight, bias, activation, residual)
     _refuse_transforms()
     if needs_gradient(x, weight, bias, residual):
+        biases = [] if bias is None else [bias]
+        if activation is not None and can_record(x, [weight], biases, residual):
+            return record(x, [weight], biases, activation, residual=residual)
         return _record(Call(x, weight.t(), bias, activation, residual))
     return _below_autograd(LINEAR, x, weight, bias, activation, residual)
 
@@ -164,10 +169,29 @@ def _stacked_linear(
     if is_unobserved(x, *weights, *biases):
         return run_stacked_linear(x, weights, biases, activation)
     if is_transformed() or needs_gradient(x, *weights, *biases):
+        if activation is not None and not is_transformed() and can_record(x, weights, biases):
+            return record(x, weights, biases, activation)
         return linear_by_parts(x, weights, biases, activation)
     return _below_autograd(STACKED_LINEAR, x, weights, biases, activation)
 
 
+def _mlp(
+    x: Tensor,
+    weights: Sequence[Tensor],
+    biases: Sequence[Tensor],
+    activation: str,
+    w2: Tensor,
+    b2: Tensor | None = None,
+) -> Tensor:
+    _refuse_transforms()
+    if needs_gradient(x, *weights, *biases) and can_record(x, weights, biases, w2, b2) and w2.ndim == 2:
+        return record(x, weights, biases, activation, then=(w2, b2))
+    if len(weights) == 1:
+        return LINEAR(LINEAR(x, weights[0], biases[0] if biases else None, activation), w2, b2)
+    return LINEAR(STACKED_LINEAR(x, weights, biases, activation), w2, b2)
+
+
+library.impl(MLP, _mlp, "Autograd")
 library.impl(MATMUL, _matmul, "Autograd")
 library.impl(LINEAR, _linear, "Autograd")
 library.impl(STACKED_LINEAR, _stacked_linear, "Autograd")

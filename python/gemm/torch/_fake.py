@@ -7,7 +7,16 @@ import torch
 from torch import Tensor
 
 from gemm._call import GATED, Call
-from gemm.torch._operators import LINEAR, MATMUL, STACKED_LINEAR, check_activation, library
+from gemm.torch._operators import (
+    LINEAR,
+    LINEAR_BACKWARD,
+    LINEAR_KEEPING,
+    MATMUL,
+    MLP,
+    STACKED_LINEAR,
+    check_activation,
+    library,
+)
 
 
 def result_dtype(call: Call) -> torch.dtype:
@@ -44,9 +53,31 @@ def _linear(x: Tensor, weight: Tensor, *rest: Any) -> Tensor:
 def _stacked_linear(
     x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], activation: str | None = None
 ) -> Tensor:
-    return _linear(x, torch.cat(weights), None, activation)
+    return _linear(x, torch.cat(list(weights)), None, activation)
 
 
+def _mlp(
+    x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], activation: str, w2: Tensor, *_: Any
+) -> Tensor:
+    return _linear(_stacked_linear(x, weights, biases, activation), w2)
+
+
+def _linear_keeping(
+    x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], activation: str, _residual: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    return _stacked_linear(x, weights, biases, activation), _stacked_linear(x, weights, biases)
+
+
+def _linear_backward(
+    gradient: Tensor, weights: Sequence[Tensor], _activation: str | None, saved: Tensor | None, sums: bool
+) -> tuple[Tensor, Tensor]:
+    columns = (weights[0] if saved is None else saved).shape[-1]
+    return gradient.new_empty((*gradient.shape[:-1], columns)), gradient.new_empty(columns if sums else 0)
+
+
+torch.library.register_fake(MLP, _mlp, lib=library)
+torch.library.register_fake(LINEAR_KEEPING, _linear_keeping, lib=library)
+torch.library.register_fake(LINEAR_BACKWARD, _linear_backward, lib=library)
 torch.library.register_fake(MATMUL, _matmul, lib=library)
 torch.library.register_fake(LINEAR, _linear, lib=library)
 torch.library.register_fake(STACKED_LINEAR, _stacked_linear, lib=library)

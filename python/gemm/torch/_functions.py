@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from torch import Tensor
 
 from gemm._call import Activation, Call, Options, check_out_dtype
-from gemm.torch._operators import LINEAR, MATMUL, is_unobserved, run_linear, run_matmul
+from gemm.torch._operators import LINEAR, MATMUL, MLP, is_unobserved, needs_gradient, run_linear, run_matmul
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -47,4 +47,6 @@ def mlp(
     x: Tensor, w1: Tensor, b1: Tensor | None, w2: Tensor, b2: Tensor | None, activation: Activation | None = "gelu"
 ) -> Tensor:
     """Returns activation(x @ w1.T + b1) @ w2.T + b2. For a gated activation, w1 holds the gate's rows, then up's."""
+    if activation is not None and needs_gradient(x, w1, b1):
+        return MLP(x, [w1], [] if b1 is None else [b1], activation, w2, b2)
     return linear(linear(x, w1, b1, activation), w2, b2)

@@ -1,7 +1,7 @@
 """What a rewritten forward calls in place of several layers.
 
-Each function looks at the layers as they are now. If one has been replaced or hooked since `accelerate`, or if autograd
-is recording, the layers are called one by one, as the original forward would call them.
+Each function looks at the layers as they are now. If one has been replaced or hooked since `accelerate`, the layers are
+called one by one, as the original forward would call them.
 """
 
 from typing import Any
@@ -13,8 +13,8 @@ from torch.nn.modules import module as every_module
 
 from gemm._call import GATED, Activation
 from gemm.torch._functions import linear
-from gemm.torch._layers import LAYERS, WHOLE_TYPES, Linear, takes
-from gemm.torch._operators import STACKED_LINEAR, is_unobserved, needs_gradient, run_if_stacked
+from gemm.torch._layers import LAYERS, Linear, takes
+from gemm.torch._operators import MLP, STACKED_LINEAR, WHOLE_TYPES, is_unobserved, needs_gradient, run_if_stacked
 
 # By name, so that transformers need not be imported.
 _MODULES: dict[tuple[str, str], Activation] = {
@@ -49,74 +49,111 @@ def is_watched(module: Any) -> bool:
     return isinstance(module, nn.Module) and bool(
         module._forward_hooks
         or module._forward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
+        or every_module._global_backward_hooks
+        or every_module._global_backward_pre_hooks
         or every_module._global_forward_hooks
         or every_module._global_forward_pre_hooks
         or "forward" in module.__dict__
     )
 
 
-def _can_fuse(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
-    whole = type(x) in WHOLE_TYPES and type(weight) in WHOLE_TYPES
-    return whole and takes(x, weight) and not weight.is_complex() and not needs_gradient(x, weight, bias)
+def _can_fuse(x: Tensor, weight: Tensor) -> bool:
+    return type(x) in WHOLE_TYPES and type(weight) in WHOLE_TYPES and takes(x, weight) and not weight.is_complex()
 
 
-def _stacked(x: Tensor, layers: tuple[Any, ...], activation: str | None) -> tuple[Tensor | None, list[Tensor]]:
-    """The product with all the layers' weights, or None; and those weights."""
+def _parameters(layers: tuple[Any, ...], gates: bool) -> tuple[list[Tensor], list[Tensor]]:
+    """The layers' weights and biases; or no weights, unless the layers can be one product."""
     weights, biases = [], []
     for layer in layers:
         if type(layer) is not Linear or is_watched(layer):
-            return None, []
+            return [], []
         parameters = layer._parameters  # This is several times faster than Module.__getattr__.
         if "weight" not in parameters or "bias" not in parameters:
-            return None, []
+            return [], []
         weights.append(parameters["weight"])
         if parameters["bias"] is not None:
             biases.append(parameters["bias"])
-    if len(biases) not in (0, len(weights)) or (activation and weights[0].shape != weights[1].shape):
-        return None, []
+    if len(biases) not in (0, len(weights)) or (gates and weights[0].shape != weights[1].shape):
+        return [], []
+    return weights, biases
+
+
+def _stacked(x: Tensor, weights: list[Tensor], biases: list[Tensor], activation: str | None) -> Tensor | None:
+    """The product with all the weights, unless autograd is recording, or separate products would be as quick."""
     if is_unobserved(x, *weights, *biases):
-        return run_if_stacked(x, weights, biases, activation) if _can_fuse(x, weights[0], None) else None, weights
+        return run_if_stacked(x, weights, biases, activation) if _can_fuse(x, weights[0]) else None
     for weight in weights:
         # Autocast's copies of the weights would not follow one another in memory.
-        if not _can_fuse(x, weight, None) or (torch.is_autocast_enabled(x.device.type) and weight.itemsize > 2):
-            return None, []
-    return None if needs_gradient(*biases) else STACKED_LINEAR(x, weights, biases, activation), weights
+        if not _can_fuse(x, weight) or (torch.is_autocast_enabled(x.device.type) and weight.itemsize > 2):
+            return None
+    return None if needs_gradient(x, *weights, *biases) else STACKED_LINEAR(x, weights, biases, activation)
 
 
-def activated(function: Any, layer: Any, x: Tensor, **keywords: str) -> Tensor:
-    """function(layer(x), **keywords)"""
+def _recorded(
+    x: Tensor, weights: list[Tensor], biases: list[Tensor], activation: str | None, then: Any
+) -> Tensor | None:
+    """The layers and the one after them as one step of autograd, if it is recording."""
+    if not needs_gradient(x, *weights, *biases) or type(then) not in LAYERS or is_watched(then):
+        return None
+    last = then.weight_by_rows()
+    if not all(_can_fuse(x, weight) for weight in (*weights, last)):
+        return None
+    return MLP(x, weights, biases, activation, last, then.bias)
+
+
+def _followed(hidden: Tensor, then: Any) -> Tensor:
+    return hidden if then is None else then(hidden)
+
+
+def activated(function: Any, layer: Any, x: Tensor, then: Any = None, **keywords: str) -> Tensor:
+    """then(function(layer(x), **keywords))"""
     activation = activation_of(function, **keywords)
     if activation and type(layer) in LAYERS and not is_watched(layer) and not is_watched(function):
         weight, bias = layer.weight_by_rows(), layer.bias
-        if _can_fuse(x, weight, bias):
-            return linear(x, weight, bias, activation)
-    return function(layer(x), **keywords)
+        if _can_fuse(x, weight):
+            result = _recorded(x, [weight], [] if bias is None else [bias], activation, then)
+            return _followed(linear(x, weight, bias, activation), then) if result is None else result
+    return _followed(function(layer(x), **keywords), then)
 
 
-def gated(function: Any, gate: Any, up: Any, x: Tensor, **keywords: str) -> Tensor:
-    """function(gate(x), **keywords) * up(x)"""
+def gated(function: Any, gate: Any, up: Any, x: Tensor, then: Any = None, **keywords: str) -> Tensor:
+    """then(function(gate(x), **keywords) * up(x))"""
     activation = activation_of(function, **keywords)
-    if activation in GATE_WITH and not is_watched(function):
-        result, _ = _stacked(x, (gate, up), GATE_WITH[activation])
+    weights, biases = _parameters((gate, up), gates=True)
+    if weights and activation in GATE_WITH and not is_watched(function):
+        result = _stacked(x, weights, biases, GATE_WITH[activation])
+        if result is not None:
+            return _followed(result, then)
+        result = _recorded(x, weights, biases, GATE_WITH[activation], then)
         if result is not None:
             return result
-    return activated(function, gate, x, **keywords) * up(x)
+    return _followed(activated(function, gate, x, **keywords) * up(x), then)
 
 
 def projections(x: Tensor, *layers: Any) -> tuple[Tensor, ...] | None:
     """Each layer(x), as slices of one product's columns. None leaves the calls to the forward."""
-    result, weights = _stacked(x, layers, None)
+    weights, biases = _parameters(layers, gates=False)
+    result = _stacked(x, weights, biases, None) if weights else None
     return None if result is None else tuple(result.split_with_sizes([weight.shape[0] for weight in weights], -1))
 
 
 def sequential_forward(self: nn.Sequential, input: Any) -> Any:
-    """nn.Sequential.forward, in which a layer takes the activation that follows it."""
+    """nn.Sequential.forward, in which a layer takes the activation that follows it, and a last layer after that."""
     modules = list(self._modules.values())
+
+    def is_activated(index: int) -> bool:
+        return type(modules[index]) in LAYERS and index + 1 < len(modules) and bool(activation_of(modules[index + 1]))
+
     index = 0
     while index < len(modules):
-        if type(modules[index]) in LAYERS and index + 1 < len(modules) and activation_of(modules[index + 1]):
-            input = activated(modules[index + 1], modules[index], input)
-            index += 2
+        if is_activated(index):
+            is_followed = (
+                index + 2 < len(modules) and type(modules[index + 2]) in LAYERS and not is_activated(index + 2)
+            )
+            input = activated(modules[index + 1], modules[index], input, modules[index + 2] if is_followed else None)
+            index += 3 if is_followed else 2
         else:
             input = modules[index](input)
             index += 1

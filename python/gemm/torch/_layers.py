@@ -2,16 +2,12 @@
 
 import torch
 from torch import Tensor, nn
-from torch._subclasses.fake_tensor import FakeTensor
-from torch._subclasses.functional_tensor import FunctionalTensor
 
 from gemm._extension import native
 from gemm.torch._functions import linear
-from gemm.torch._operators import PLAIN_TYPES, is_transformed
+from gemm.torch._operators import WHOLE_TYPES, is_transformed
 
 DTYPES = (torch.bfloat16, torch.float16, torch.float32, torch.float64, torch.complex64, torch.complex128)
-# The tensor types that hold one whole matrix, or stand for one while a model is traced.
-WHOLE_TYPES = (*PLAIN_TYPES, FakeTensor, FunctionalTensor)
 KNOWN_TYPES: tuple[type, ...] = WHOLE_TYPES
 if torch.distributed.is_available():
     from torch.distributed._functional_collectives import AsyncCollectiveTensor

@@ -1,7 +1,7 @@
 """The operators' definitions, and the kernels that hand real tensors to the extension."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -14,10 +14,12 @@ from torch._C import (
     _is_tracing,
     _len_torch_dispatch_stack,
 )
+from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
-from gemm._call import GATED, Call
+from gemm._call import GATED, Call, Training
 from gemm._extension import native
 from gemm._frameworks import framework_of
 
@@ -31,14 +33,25 @@ for schema in (
     "linear(Tensor x, Tensor weight, Tensor? bias=None, str? activation=None, Tensor? residual=None) -> Tensor",
     # linear() with the concatenation of the weights, and of the biases if there are any.
     "stacked_linear(Tensor x, Tensor[] weights, Tensor[] biases, str? activation=None) -> Tensor",
+    # stacked_linear() and then linear(), which autograd records as one step.
+    "mlp(Tensor x, Tensor[] weights, Tensor[] biases, str activation, Tensor w2, Tensor? b2=None) -> Tensor",
+    # The two halves of that step. The first also returns the values before the activation.
+    "linear_keeping(Tensor x, Tensor[] weights, Tensor[] biases, str activation, Tensor? residual) -> (Tensor, Tensor)",
+    # gradient @ weights, times the activation's derivative at `saved`; and the sums of its columns, or nothing.
+    "linear_backward(Tensor gradient, Tensor[] weights, str? activation, Tensor? saved, bool sums) -> (Tensor, Tensor)",
 ):
     library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
 
 MATMUL = torch.ops.gemm.matmul.default
 LINEAR = torch.ops.gemm.linear.default
 STACKED_LINEAR = torch.ops.gemm.stacked_linear.default
+MLP = torch.ops.gemm.mlp.default
+LINEAR_KEEPING = torch.ops.gemm.linear_keeping.default
+LINEAR_BACKWARD = torch.ops.gemm.linear_backward.default
 
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+# The tensor types that hold one whole matrix, or stand for one while a model is traced.
+WHOLE_TYPES = (*PLAIN_TYPES, FakeTensor, FunctionalTensor)
 _FRAMEWORK = framework_of(Tensor)
 _FUNCTIONS = {
     "relu": F.relu,
@@ -107,20 +120,22 @@ def run_matmul(*arguments: Any, out: Tensor | None = None) -> Tensor:
         call = call._replace(precision=precision)
     if out is not None:
         _FRAMEWORK.before_writing(out)
-    return native.matmul(_FRAMEWORK, out, None, *call)
+    return native.matmul(_FRAMEWORK, out, None, None, *call)
 
 
 def run_linear(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str | None = None, residual: Tensor | None = None
 ) -> Tensor:
-    return native.linear(_FRAMEWORK, x, weight, bias, activation, residual, _precision(x))
+    return native.linear(_FRAMEWORK, x, weight, bias, activation, residual, _precision(x), None, False)
 
 
 def run_if_stacked(
     x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], activation: str | None
 ) -> Tensor | None:
     """One product, if the weights follow one another in memory, and the biases too."""
-    return native.linear(_FRAMEWORK, x, tuple(weights), tuple(biases) or None, activation, None, _precision(x))
+    return native.linear(
+        _FRAMEWORK, x, tuple(weights), tuple(biases) or None, activation, None, _precision(x), None, False
+    )
 
 
 def linear_by_parts(
@@ -137,6 +152,56 @@ def run_stacked_linear(
     return linear_by_parts(x, weights, biases, activation) if result is None else result
 
 
+def run_mlp(
+    x: Tensor,
+    weights: Sequence[Tensor],
+    biases: Sequence[Tensor],
+    activation: str,
+    w2: Tensor,
+    b2: Tensor | None = None,
+) -> Tensor:
+    return run_linear(run_stacked_linear(x, weights, biases, activation), w2, b2)
+
+
+def _run_for_training(
+    x: Tensor,
+    weights: Sequence[Tensor],
+    biases: Sequence[Tensor],
+    activation: str | None,
+    residual: Tensor | None,
+    training: Training,
+    backward: bool,
+) -> Tensor:
+    """One product, with copies of the weights and biases unless they already follow one another in memory."""
+
+    def run(join: Callable[[Sequence[Tensor]], Any]) -> Tensor:
+        weight, bias = (
+            None if not parts else parts[0] if len(parts) == 1 else join(parts) for parts in (weights, biases)
+        )
+        return native.linear(_FRAMEWORK, x, weight, bias, activation, residual, _precision(x), training, backward)
+
+    result = run(tuple)
+    return run(lambda parts: torch.cat(list(parts))) if result is None else result
+
+
+def run_linear_keeping(
+    x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], activation: str, residual: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    kept = x.new_empty((*x.shape[:-1], sum(len(weight) for weight in weights)))
+    return _run_for_training(x, weights, biases, activation, residual, Training(pre_activation=kept), False), kept
+
+
+def run_linear_backward(
+    gradient: Tensor, weights: Sequence[Tensor], activation: str | None, saved: Tensor | None, sums: bool
+) -> tuple[Tensor, Tensor]:
+    totals = gradient.new_empty((weights[0] if saved is None else saved).shape[-1] if sums else 0)
+    training = Training(gradient_at=saved, sums=totals if sums else None)
+    return _run_for_training(gradient, weights, (), activation, None, training, True), totals
+
+
+library.impl(MLP, run_mlp, "CompositeExplicitAutograd")
+library.impl(LINEAR_KEEPING, run_linear_keeping, "CompositeExplicitAutograd")
+library.impl(LINEAR_BACKWARD, run_linear_backward, "CompositeExplicitAutograd")
 library.impl(MATMUL, run_matmul, "CompositeExplicitAutograd")
 library.impl(LINEAR, run_linear, "CompositeExplicitAutograd")
 library.impl(STACKED_LINEAR, run_stacked_linear, "CompositeExplicitAutograd")

@@ -77,6 +77,21 @@ class Rewriter(ast.NodeTransformer):
                 return activation_of(self._global(node.func), approximate)
         return None
 
+    def _gated_pair(self, node: ast.AST) -> tuple[ast.Call, ast.expr] | None:
+        """The two factors, for activation(self.gate(x)) * self.up(x) in either order."""
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
+            for first, second in ((node.left, node.right), (node.right, node.left)):
+                if isinstance(first, ast.Call) and self._activation(first) in GATE_WITH:
+                    match self._layer(first.args[0]), self._layer(second):
+                        case (gate, ast.Name(id=x)), (up, ast.Name(id=same)) if x == same and gate != up:
+                            return first, second
+        return None
+
+    def _is_activated(self, node: ast.AST) -> bool:
+        """Whether it is a layer with its activation, or a gated pair."""
+        is_single = isinstance(node, ast.Call) and self._activation(node) and self._layer(node.args[0])
+        return bool(is_single or self._gated_pair(node))
+
     def _mentions(self, name: str, within: ast.AST | None = None) -> list[ast.Name]:
         found = [node for node in ast.walk(within or self.function) if isinstance(node, ast.Name) and node.id == name]
         return sorted(found, key=lambda node: (node.lineno, node.col_offset))
@@ -88,7 +103,10 @@ class Rewriter(ast.NodeTransformer):
     # A layer and its activation.
 
     def _inline_products(self, block: list[ast.stmt]) -> list[ast.stmt]:
-        """Turns `h = self.layer(x)` and `h = activation(h)` into one statement, if nothing else reads the first h."""
+        """Turns `h = self.layer(x)` and `h = activation(h)` into one statement, if nothing else reads the first h.
+
+        A following `h = self.other(h)` joins it in the same way.
+        """
         kept: list[ast.stmt] = []
         for statement in block:
             match kept[-1:], statement:
@@ -96,7 +114,10 @@ class Rewriter(ast.NodeTransformer):
                     [ast.Assign(targets=[ast.Name(id=name)], value=product)],
                     ast.Assign(value=ast.Call(args=[ast.Name(id=read)]) as call)
                     | ast.Return(value=ast.Call(args=[ast.Name(id=read)]) as call),
-                ) if read == name and self._layer(product) and self._activation(call):
+                ) if read == name and (
+                    (self._layer(product) and self._activation(call))
+                    or (self._is_activated(product) and self._layer(call))
+                ):
                     if _target(statement) == name or len(self._mentions(name)) == 2:
                         kept.pop()
                         call.args[0] = product
@@ -109,20 +130,24 @@ class Rewriter(ast.NodeTransformer):
             self.fusions.append(Fusion((layer[0],), activation))
             arguments = [node.func, _callee(node.args[0]), self.visit(layer[1])]
             return self._call("activated", node, arguments, node.keywords)
+        if self._layer(node) and self._is_activated(node.args[0]):
+            fused = self.visit(node.args[0])
+            assert isinstance(fused, ast.Call)
+            fused.args.append(node.func)  # as `then`
+            return fused
         return self.generic_visit(node)
 
     # A gated pair of layers.
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        for first, second in ((node.left, node.right), (node.right, node.left)):
-            activation = self._activation(first)
-            if isinstance(node.op, ast.Mult) and isinstance(first, ast.Call) and activation in GATE_WITH:
-                match self._layer(first.args[0]), self._layer(second):
-                    case (gate, ast.Name() as x), (up, ast.Name(id=same)) if x.id == same and gate != up:
-                        self.fusions.append(Fusion((gate, up), GATE_WITH[activation]))
-                        arguments = [first.func, _callee(first.args[0]), _callee(second), x]
-                        return self._call("gated", node, arguments, first.keywords)
-        return self.generic_visit(node)
+        if not (pair := self._gated_pair(node)):
+            return self.generic_visit(node)
+        gating, up = pair
+        gate = gating.args[0]
+        assert isinstance(up, ast.Call)
+        layers = tuple(str(self._member(_callee(call))) for call in (gate, up))
+        self.fusions.append(Fusion(layers, GATE_WITH[self._activation(gating)]))
+        return self._call("gated", node, [gating.func, _callee(gate), up.func, up.args[0]], gating.keywords)
 
     # Projections of one input: Q, K and V.
 

@@ -47,7 +47,7 @@ struct Term {
 
 struct Shape {
   Index m = 0;
-  Index n = 0; // B's columns: twice D's when gated
+  Index n = 0; // B's columns: twice D's when gated, and half of them in a gated gradient
   Index k = 0;
   Index batches = 1;
 };
@@ -107,6 +107,10 @@ struct Case {
   Term bias{};
   Term row_scale{};
   Term column_scale{};
+  std::optional<Layout> pre_activation{};
+  std::optional<Layout> gradient_at{};
+  Term sums{}; // it spans D's columns or its rows, and has a batch for each of D's
+  bool amax = false;
   Options options{}; // the harness fills in the scalars, the views, the stream and the workspace
   Scratch scratch = Scratch::pool;
   int runs = 1;       // all of which must give the same bits
@@ -134,6 +138,9 @@ constexpr bool is_fp8(Type type) { return type == Type::e4m3 || type == Type::e5
 constexpr bool is_complex(Type type) { return type == Type::c32 || type == Type::c64; }
 constexpr bool is_gated(Activation activation) {
   return activation == Activation::swiglu || activation == Activation::geglu || activation == Activation::geglu_tanh;
+}
+bool trains(const Options& options) {
+  return options.pre_activation.given() || options.gradient_at.given() || options.sums.given() || options.amax.given();
 }
 constexpr Type stored_as(Type type) { return type == Type::tf32 ? Type::f32 : type; }
 // The type of alpha and beta.

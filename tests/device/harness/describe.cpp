@@ -54,7 +54,10 @@ std::string describe(const Case& test) {
          flag("in-place", test.in_place) + (test.residual ? tensor("residual", *test.residual) : "") +
          flag("residual-in-place", test.residual_in_place) + scalar("alpha", test.alpha, 1) +
          scalar("beta", test.beta, 0) + flag("scalars-on-device", test.scalars_on_device) + tensor("bias", test.bias) +
-         tensor("row_scale", test.row_scale) + tensor("column_scale", test.column_scale) + settings(test.options) +
+         tensor("row_scale", test.row_scale) + tensor("column_scale", test.column_scale) +
+         (test.pre_activation ? tensor("pre_activation", *test.pre_activation) : "") +
+         (test.gradient_at ? tensor("gradient_at", *test.gradient_at) : "") + tensor("sums", test.sums) +
+         flag("amax", test.amax) + settings(test.options) +
          flag("workspace", test.scratch == Scratch::exact_workspace) +
          flag("short-workspace", test.scratch == Scratch::one_byte_short) + number("runs", test.runs, 1);
 }

@@ -65,7 +65,8 @@ Status multiply_block(const Call& call, bool own_epilogue, Interval rows, Interv
 
 Status oracle(const Call& call, bool own_epilogue) {
   const AnyMutableView& d = call.d;
-  if (d.empty()) return {};
+  if (d.empty()) return reference(call.a, call.b, d, call.options);
+  if (trains(call.options)) return multiply_block(call, own_epilogue, {0, d.rows}, {0, d.columns}, {0, d.batches});
   constexpr Index products_per_thread = 1 << 24;
   const Index products = d.rows * call.b.columns * (call.a.columns + 32); // the epilogue costs about 32 of them
   const Cut rows{d.rows, 256};

@@ -83,7 +83,8 @@ Case on(const Route& route, Case test) {
   adopt(test.b, route.plan->b);
   adopt(test.d, route.plan->d);
   if (test.c) adopt(*test.c, route.plan->d);
-  if (test.residual) adopt(*test.residual, route.plan->d);
+  for (std::optional<Layout>* whole : {&test.residual, &test.pre_activation, &test.gradient_at})
+    if (*whole) adopt(**whole, route.plan->d);
   test.options.tf32 = test.options.fast_accumulation = false;
   if (test.a.type == Type::b1 && route.plan->arch == Arch::sm75) test.options.popcount = Popcount::of_xor;
   return test;

@@ -80,6 +80,22 @@ double input_error(const Case& test, Values values) {
 
 constexpr double steepest_slope = 1.2; // of any activation: GELU's is 1.13
 
+// The error of a value on its way out of the activation, or of its derivative.
+double output_error(const Case& test, Values values) {
+  const Activation activation = test.options.activation;
+  const Largest largest(test, values);
+  const double error = input_error(test, values) * (activation != Activation::none ? steepest_slope : 1);
+  if (!is_gated(activation)) return error;
+  return error * (test.gradient_at ? spread(test.gradient_at->type, values).largest
+                                   : 1 + 2 * (largest.product + largest.terms));
+}
+
+// Both sides then round to `type`, perhaps in opposite directions and in different binades.
+Tolerance after_rounding(double error, Type type) {
+  const Tolerance step = spacing(type);
+  return {error * (1 + step.relative) + step.absolute, 1.25 * step.relative};
+}
+
 // A matrix in the type that the epilogue computes in, so that nothing is rounded to D's.
 class Unrounded {
 public:
@@ -113,13 +129,15 @@ struct GatedValues {
   GatedValues(const Call& call, bool own_epilogue)
       : inputs(call.d.type, call.d.rows, call.b.columns, call.d.batches),
         results(call.d.type, call.d.rows, call.d.columns, call.d.batches) {
-    Call before = call;
+    Call only_d = call;
+    only_d.options.pre_activation = only_d.options.sums = only_d.options.amax = {};
+    Call before = only_d;
     before.d = inputs.view();
     before.options.beta = 0;
     before.options.c = before.options.residual = {};
     before.options.activation = Activation::none;
 
-    Call after = call;
+    Call after = only_d;
     after.d = results.view();
     std::optional<Unrounded> c;
     std::optional<Unrounded> residual;
@@ -168,19 +186,19 @@ Tolerance worst_case_tolerance(const Case& test, Values values) {
   const Activation activation = test.options.activation;
   const bool exact = test.d.type == Type::s32 || (values == Values::integers && activation <= Activation::relu);
   if (exact) return {0, test.given.tolerance};
+  return after_rounding(output_error(test, values), test.d.type);
+}
 
-  const Largest largest(test, values);
-  double error = input_error(test, values);
-  if (activation != Activation::none) error *= steepest_slope;
-  if (is_gated(activation)) error *= 1 + 2 * (largest.product + largest.terms);
-
-  // Both sides then round to D's type, perhaps in opposite directions and in different binades.
-  const Tolerance step = spacing(test.d.type);
-  return {error * (1 + step.relative) + step.absolute, 1.25 * step.relative};
+Tolerance tolerance_beside_d(const Case& test, Values values, AnyMutableView Options::* output, Type type) {
+  if (output == &Options::pre_activation) return after_rounding(input_error(test, values), type);
+  // The bound on each element is far above its usual error, so those of a sum may be taken to add up at random.
+  const Index added = output == &Options::amax ? 1 : test.sums.span == Span::columns ? test.shape.m : 2 * test.shape.n;
+  return after_rounding(output_error(test, values) * std::sqrt(static_cast<double>(added)), type);
 }
 
 Tolerance tolerance(const Case& test, Values values, const Call& call) {
-  if (!is_gated(test.options.activation) || test.given.d || call.d.empty()) return worst_case_tolerance(test, values);
+  if (!is_gated(test.options.activation) || test.gradient_at || test.given.d || call.d.empty())
+    return worst_case_tolerance(test, values);
   return {.each = gated_tolerance(test, values, call)};
 }
 

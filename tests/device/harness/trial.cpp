@@ -3,6 +3,7 @@ module;
 
 #include <algorithm>
 #include <cstdint>
+#include <iterator>
 #include <list>
 #include <string>
 #include <vector>
@@ -11,7 +12,33 @@ module harness;
 namespace harness {
 namespace {
 
-Index output_columns(const Case& test) { return test.shape.n / (is_gated(test.options.activation) ? 2 : 1); }
+Index output_columns(const Case& test) {
+  if (!is_gated(test.options.activation)) return test.shape.n;
+  return test.gradient_at ? 2 * test.shape.n : test.shape.n / 2;
+}
+
+// A vector of `span`, in a matrix.
+Layout layout_of(const Term& term) {
+  const bool by_rows = (term.span == Span::rows) == term.strided;
+  return {.type = term.type,
+          .order = by_rows ? Order::row_major : Order::column_major,
+          .alignment = 1,
+          .padding = term.strided ? 2 : 0,
+          .offset = term.offset,
+          .batches = term.batched ? Batches::consecutive : Batches::single};
+}
+
+// Calls `body(label, member, layout, rows, columns)` for each output that the case has besides D.
+void for_each_output_beside_d(const Case& test, auto body) {
+  if (test.pre_activation)
+    body("pre_activation", &Options::pre_activation, *test.pre_activation, test.shape.m, test.shape.n);
+  Term sums = test.sums;
+  sums.batched = true;
+  if (sums.span != Span::none)
+    body("sums", &Options::sums, layout_of(sums), sums.span == Span::rows ? test.shape.m : 1,
+         sums.span == Span::columns ? output_columns(test) : 1);
+  if (test.amax) body("amax", &Options::amax, layout_of({.type = scalar_type(test.d.type)}), 1, 1);
+}
 
 Layout residual_layout(const Case& test) {
   Layout layout = test.residual_in_place ? test.d : test.residual.value_or(test.d);
@@ -30,6 +57,10 @@ Call outline(const Case& test) {
   call.options.c = place(test.c.value_or(test.d), m, output_columns(test), batches);
   if (test.residual || test.residual_in_place)
     call.options.residual = place(residual_layout(test), m, output_columns(test), batches);
+  if (test.gradient_at) call.options.gradient_at = place(*test.gradient_at, m, output_columns(test), batches);
+  for_each_output_beside_d(test, [&](const char*, auto member, const Layout& layout, Index rows, Index columns) {
+    call.options.*member = place(layout, rows, columns, test.shape.batches);
+  });
   return call;
 }
 
@@ -44,6 +75,7 @@ Trial::Trial(const Case& test, Values values)
   add_term(&Options::row_scale, test.row_scale);
   add_term(&Options::column_scale, test.column_scale);
   add_residual();
+  add_training();
   add_scalar(&Options::alpha, fitted_alpha(test, values));
   add_scalar(&Options::beta, test.beta);
   if (test.route.own_epilogue) {
@@ -100,16 +132,23 @@ void Trial::add_residual() {
   device_.options.residual = residual.device();
 }
 
+void Trial::add_training() {
+  for_each_output_beside_d(test_, [&](const char* label, auto member, const Layout& layout, Index rows, Index columns) {
+    Tensor& tensor = add(layout, rows, columns);
+    beside_d_.push_back({label, member, &tensor});
+    device_.options.*member = tensor.device();
+  });
+  if (!test_.gradient_at) return;
+  Tensor& saved = add(*test_.gradient_at, test_.shape.m, output_columns(test_));
+  fill_in(saved, {}, spread(test_.gradient_at->type, values_), 101);
+  host_.options.gradient_at = saved.host();
+  device_.options.gradient_at = saved.device();
+}
+
 void Trial::add_term(AnyView Options::* member, const Term& term, const Formula& formula) {
   if (term.span == Span::none) return;
-  const bool by_rows = (term.span == Span::rows) == term.strided;
-  Tensor& tensor = add({.type = term.type,
-                        .order = by_rows ? Order::row_major : Order::column_major,
-                        .alignment = 1,
-                        .padding = term.strided ? 2 : 0,
-                        .offset = term.offset,
-                        .batches = term.batched ? Batches::consecutive : Batches::single},
-                       term.span == Span::rows ? test_.shape.m : 1, term.span == Span::columns ? test_.shape.n : 1);
+  Tensor& tensor =
+      add(layout_of(term), term.span == Span::rows ? test_.shape.m : 1, term.span == Span::columns ? test_.shape.n : 1);
   fill_in(tensor, formula, spread(term.type, values_), 4 + static_cast<int>(tensors_.size()));
   host_.options.*member = tensor.host();
   device_.options.*member = tensor.device();
@@ -138,15 +177,25 @@ Status Trial::launch() const {
   return status;
 }
 
+Bytes Trial::download_beside_d() const {
+  Bytes all;
+  for (const Output& output : beside_d_) std::ranges::copy(output.tensor->download(), std::back_inserter(all));
+  return all;
+}
+
 std::string Trial::run() {
   Bytes first;
+  Bytes first_beside_d;
   for (int count = 1; count <= test_.runs; ++count) {
     if (count > 1) d_->upload(); // the workspace stays as the last run left it
     const Status status = launch();
     if (test_.refusal) return judge_refusal(status);
     if (!status) return "REFUSED: " + status.message();
     if (count == 1 && test_.runs > 1) first = d_->download();
+    if (count == 1 && test_.runs > 1) first_beside_d = download_beside_d();
     if (count == 1) continue;
+    if (!same(download_beside_d(), first_beside_d))
+      return "run " + std::to_string(count) + " DIFFERS from the first beside D";
     if (const Bytes again = d_->download(); !same(again, first))
       return "run " + std::to_string(count) + " DIFFERS from the first: " + d_->difference(again, first, {});
   }
@@ -156,10 +205,18 @@ std::string Trial::run() {
 std::string Trial::judge() {
   Bytes expected = d_->image();
   host_.d = d_->in(expected);
+  std::list<Bytes> expected_beside_d;
+  for (const Output& output : beside_d_)
+    host_.options.*output.member = output.tensor->in(expected_beside_d.emplace_back(output.tensor->image()));
   if (test_.given.d) fill(host_.d, test_.given.d);
   else if (const Status status = oracle(host_, test_.route.own_epilogue); !status)
     return "the reference REFUSED: " + status.message();
   std::string fault = d_->difference(d_->download(), expected, tolerance(test_, values_, host_));
+  for (auto image = expected_beside_d.begin(); const auto& [label, member, tensor] : beside_d_) {
+    const Tolerance allowed = tolerance_beside_d(test_, values_, member, (host_.options.*member).type);
+    const std::string wrong = tensor->difference(tensor->download(), *image++, allowed);
+    if (!wrong.empty()) fault.append(fault.empty() ? "in " : "; in ").append(label).append(", ").append(wrong);
+  }
   if (!fault.empty() || workspace_ == nullptr) return fault;
   fault = workspace_->stray_writes(workspace_->download());
   return fault.empty() ? fault : "around the workspace, " + fault;

@@ -3,6 +3,7 @@ module;
 #include <cstddef>
 #include <list>
 #include <string>
+#include <vector>
 export module harness:trial;
 import :cases;
 import :tensor;
@@ -24,6 +25,9 @@ Tolerance worst_case_tolerance(const Case& test, Values values);
 // The same, or a much tighter bound for each element if the product is gated. `call` is the case in host memory, with
 // the expected result in its D.
 Tolerance tolerance(const Case& test, Values values, const Call& call);
+
+// For pre_activation, the sums or amax, whose elements are of `type`.
+Tolerance tolerance_beside_d(const Case& test, Values values, AnyMutableView Options::* output, Type type);
 
 // A case's A, B and D without memory, for choose() and candidates().
 Call outline(const Case& test);
@@ -50,6 +54,12 @@ private:
   std::string line_;
   std::list<Tensor> tensors_;
   Tensor* d_ = nullptr;
+  struct Output {
+    const char* label;
+    AnyMutableView Options::* member;
+    Tensor* tensor;
+  };
+  std::vector<Output> beside_d_;
   Tensor* workspace_ = nullptr;
   Call host_;
   Call device_;
@@ -58,11 +68,13 @@ private:
   void add_operands();
   void add_c();
   void add_residual();
+  void add_training();
   void add_term(AnyView Options::* member, const Term& term, const Formula& formula = {});
   void add_scalar(Scalar Options::* member, c64 value);
   void add_workspace();
   void fill_in(Tensor& tensor, const Formula& formula, Spread spread, int salt) const;
   [[nodiscard]] Status launch() const;
+  [[nodiscard]] Bytes download_beside_d() const;
   [[nodiscard]] std::string judge_refusal(const Status& status) const;
 };
 

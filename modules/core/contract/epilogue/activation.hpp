@@ -23,6 +23,24 @@ constexpr double erf_series(double x) {
   return 1.1283791670955126 * x * exp_series(-x * x) * sum;
 }
 
+// 2^x. On a GPU, for float, it is one instruction that is good to 2 ulp.
+template <std::floating_point Real> constexpr Real two_to(Real x) {
+  if (std::is_constant_evaluated()) return static_cast<Real>(exp_series(0.6931471805599453 * x));
+#ifdef __CUDA_ARCH__
+  if constexpr (std::same_as<Real, float>) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+  }
+#endif
+  return std::exp2(x);
+}
+
+// Every activation but ReLU is x times a factor that rises from 0 to 1.
+template <class Real> struct Rise {
+  Real factor;
+  Real derivative; // of the whole activation
+};
+
 // SiLU, and GELU's tanh form, are both x / (1 + 2^(linear * x + cubic * x^3)).
 template <std::floating_point Real> class TimesSigmoid {
 public:
@@ -39,39 +57,62 @@ public:
   constexpr Real operator()(Real x) const {
     if (std::is_constant_evaluated())
       return static_cast<Real>(x / (1 + exp_series(0.6931471805599453 * x * (linear_ + double{cubic_} * x * x))));
-    const Real power = x * std::fmin(std::fma(cubic_ * x, x, linear_), linear_); // fmin drops 0 times infinity
-#ifdef __CUDA_ARCH__
-    if constexpr (std::same_as<Real, float>) { // two instructions, each good to 2 ulp
-      float factor = 0;
-      asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(factor) : "f"(power));
-      asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(factor) : "f"(1 + factor));
-      return x * factor;
-    }
-#endif
-    return x / (1 + std::exp2(power));
+    return divide(x, 1 + two_to(power(x)));
+  }
+
+  // The products are in an order in which no finite x overflows.
+  [[nodiscard]] constexpr Rise<Real> rise(Real x) const {
+    constexpr Real minus_ln2 = Real(-0.6931471805599453);
+    const Real exponent = std::is_constant_evaluated() ? min(x * (linear_ + cubic_ * x * x), 120) : power(x);
+    const Real sigmoid = divide(1, 1 + two_to(exponent));
+    const Real bump = multiply_add(-sigmoid, sigmoid, sigmoid) * x;
+    return {sigmoid,
+            multiply_add(bump * x, x * (3 * minus_ln2 * cubic_), multiply_add(bump, minus_ln2 * linear_, sigmoid))};
   }
 
 private:
   Real linear_ = 0;
   Real cubic_ = 0;
+
+  // fmin drops 0 times infinity.
+  [[nodiscard]] constexpr Real power(Real x) const { return x * std::fmin(std::fma(cubic_ * x, x, linear_), linear_); }
+
+  static constexpr Real divide(Real x, Real by) {
+#ifdef __CUDA_ARCH__
+    if constexpr (std::same_as<Real, float>) { // good to 2 ulp
+      if (!std::is_constant_evaluated()) {
+        asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(by));
+        return x * by;
+      }
+    }
+#endif
+    return x / by;
+  }
 };
 
-template <std::floating_point Real> constexpr Real gelu(Real x) {
+// The normal distribution's mass below x, which GELU multiplies x by.
+template <std::floating_point Real> constexpr Real normal_below(Real x) {
 #ifdef __CUDA_ARCH__
   if constexpr (std::same_as<Real, float>) {
     if (!std::is_constant_evaluated()) {
-      // A minimax fit to log2 of the normal distribution's tail, good to 5e-8 of its mass: half of erf's instructions.
+      // A minimax fit to log2 of the tail, good to 5e-8 of the whole mass: half of erf's instructions.
       float tail = -9.5870131e-07F;
       for (const float coefficient : {1.67333015e-05F, -8.00840795e-05F, -3.84015844e-04F, 7.36740361e-03F,
                                       -5.26897127e-02F, -0.459150506F, -1.15111149F, -0.999999884F})
         tail = tail * std::abs(x) + coefficient;
-      asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(tail));
-      return x * (x < 0 ? tail : 1 - tail);
+      tail = two_to(tail);
+      return x < 0 ? tail : 1 - tail;
     }
   }
 #endif
   const Real t = x * Real(0.7071067811865476);
-  return Real(0.5) * x * (1 + (std::is_constant_evaluated() ? static_cast<Real>(erf_series(t)) : std::erf(t)));
+  return Real(0.5) * (1 + (std::is_constant_evaluated() ? static_cast<Real>(erf_series(t)) : std::erf(t)));
+}
+
+template <std::floating_point Real> constexpr Rise<Real> rise_of_gelu(Real x) {
+  const Real density = two_to(multiply_add(x * Real(-0.7213475204444817), x, Real(-1.3257480647361593)));
+  const Real below = normal_below(x);
+  return {below, multiply_add(x, density, below)};
 }
 
 // Takes several values, so that a kernel branches on the activation once for all of them.
@@ -87,8 +128,23 @@ template <class Value, int count> constexpr void activate(Activation activation,
   }
   if constexpr (std::floating_point<Value>) {
     if (const TimesSigmoid<Value> function(activation); function) return apply(function);
-    apply([](Value x) { return detail::gelu(x); });
+    apply([](Value x) { return x * normal_below(x); });
   }
+}
+
+// Calls `body(i, value, derivative)` with a smooth activation's at each input.
+template <std::floating_point Real, int count>
+constexpr void with_derivatives(Activation activation, const Real (&inputs)[count], auto body) {
+  const auto apply = [&](auto rise) {
+#pragma unroll
+    for (int i = 0; i < count; ++i) {
+      const Real x = inputs[i];
+      const Rise<Real> at = rise(x);
+      body(i, x * at.factor, at.derivative);
+    }
+  };
+  if (const TimesSigmoid<Real> function(activation); function) apply([&](Real x) { return function.rise(x); });
+  else apply([](Real x) { return rise_of_gelu(x); });
 }
 
 } // namespace gemm::detail

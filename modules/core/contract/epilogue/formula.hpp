@@ -21,16 +21,34 @@ struct Factor {
   }
 };
 
-// A tensor that the epilogue reads. A stride of 0 broadcasts it.
+// A tensor that the epilogue reads or, if it is kept or a tally, writes. A stride of 0 broadcasts it.
 struct Term {
-  enum class Use { scale, bias, c, residual };
+  enum class Use { none, scale, bias, c, residual, saved, kept, tally };
 
   AnyPointer data;
   Index batch_stride = 0;
   int row_stride = 0;
   int column_stride = 0;
   Type type = Type::f32;
-  Use use = Use::scale;
+  Use use = Use::none;
+
+  constexpr explicit operator bool() const { return use != Use::none; }
+  [[nodiscard]] constexpr bool is_vector() const { return use == Use::scale || use == Use::bias; }
+
+  template <class Value> constexpr void store(Position at, Value value) const {
+    const Index element = at.batch * batch_stride + Index{at.row} * row_stride + Index{at.column} * column_stride;
+    visit(OutputsOf<Value>{}, type, [&]<class T>(T) { const_cast<T*>(data.as<T>())[element] = convert<T>(value); });
+  }
+};
+
+// What a caller knows of the terms that it applies: the whole ones are C and the residual.
+enum class Terms { any, vectors, whole };
+
+// What the options for training add to a Formula. It stands apart, since most kernels have no code for it.
+struct Training {
+  Term kept{};          // takes the values before the activation
+  Term saved{};         // the activation's inputs, at which its derivative is taken
+  int up_gradients = 0; // the column of D where they follow the gate's, in a gated activation's gradient
 };
 
 // The built-in epilogue of Options, in the form that a kernel takes. Its steps work on the values that one thread
@@ -55,15 +73,16 @@ struct Formula {
 
   // `fetch(term)` gives a function that calls its argument with each index of `values` and the term's element there.
   // The loop stays rolled, so that a kernel holds one copy of it.
-  template <bool only_vectors, class Value, int count>
+  template <Terms among, class Value, int count>
   constexpr void apply_terms(Value (&values)[count], int first, int last, auto fetch) const {
 #pragma unroll 1
     for (int index = first; index < last; ++index) {
       const Term& term = terms[index];
-      const Value weight = !only_vectors && term.use == Term::Use::c ? beta.read<Value>() : Value(1);
+      const Value weight = among != Terms::vectors && term.use == Term::Use::c ? beta.read<Value>() : Value(1);
       if (weight == Value(0)) continue;
       const auto for_each = fetch(term);
-      if (term.use == Term::Use::scale) for_each([&](int i, Value element) { values[i] = values[i] * element; });
+      if (among != Terms::whole && term.use == Term::Use::scale)
+        for_each([&](int i, Value element) { values[i] = values[i] * element; });
       else for_each([&](int i, Value element) { values[i] = multiply_add(weight, element, values[i]); });
     }
   }
@@ -78,10 +97,61 @@ struct Formula {
     }
   }
 
+  // From the gradient of the activation's result to that of its input. ReLU's derivative at 0 is 0.
+  template <std::floating_point Value, int count>
+  constexpr void differentiate(Value (&values)[count], const Value (&inputs)[count]) const {
+    if (activation != Activation::relu)
+      return with_derivatives(activation, inputs, [&](int i, Value, Value derivative) { values[i] *= derivative; });
+#pragma unroll
+    for (int i = 0; i < count; ++i) values[i] = inputs[i] <= 0 ? 0 : values[i];
+  }
+
+  // The same for a gated one, whose two gradients replace its inputs.
+  template <std::floating_point Value, int count>
+  constexpr void differentiate_gated(const Value (&values)[count], Value (&gates)[count], Value (&ups)[count]) const {
+    with_derivatives(activation, gates, [&](int i, Value activated, Value derivative) {
+      gates[i] = values[i] * ups[i] * derivative;
+      ups[i] = values[i] * activated;
+    });
+  }
+
   // Every step, with the terms read element by element. `load(values, up)` fetches the accumulators of the gate (or
   // only) columns, or of the up columns, and `where(i)` is the Position of value i.
   template <bool can_gate, class Value, int count>
   constexpr void evaluate(Value (&values)[count], Value by, auto load, auto where) const {
+    in_passes<can_gate>(values, by, load, where, 0, [&](bool up, bool gated, const Value(&up_values)[count]) {
+      if (!up) activate_and_gate(values, gated, up_values);
+    });
+  }
+
+  // The same with the options for training. `is_inside(i)` says whether value i is one of D's. The results belong
+  // `column_offset` columns on from there, which is 0 or `training.up_gradients`.
+  template <std::floating_point Value, int count>
+  constexpr void evaluate(Value (&values)[count], Value by, auto load, auto where, const Training& training,
+                          auto is_inside, int column_offset) const {
+    in_passes<true>(values, by, load, where, column_offset, [&](bool up, bool gated, const Value(&up_values)[count]) {
+#pragma unroll
+      for (int i = 0; i < count; ++i)
+        if (training.kept && is_inside(i))
+          training.kept.store({where(i).row, where(i).column + (up ? up_offset : 0), where(i).batch}, values[i]);
+      if (up) return;
+      if (!training.saved) return activate_and_gate(values, gated, up_values);
+      Value inputs[2][count] = {};
+      gather<Value, count>(training.saved, 0, where)([&](int i, Value input) { inputs[0][i] = input; });
+      if (training.up_gradients == 0) return differentiate(values, inputs[0]);
+      gather<Value, count>(training.saved, training.up_gradients,
+                           where)([&](int i, Value input) { inputs[1][i] = input; });
+      differentiate_gated(values, inputs[0], inputs[1]);
+#pragma unroll
+      for (int i = 0; i < count; ++i) values[i] = column_offset == 0 ? inputs[0][i] : inputs[1][i];
+    });
+  }
+
+private:
+  // The order of the steps. `after_early_terms(up, gated, up_values)` stands for the activation.
+  template <bool can_gate, class Value, int count>
+  constexpr void in_passes(Value (&values)[count], Value by, auto load, auto where, int late_offset,
+                           auto after_early_terms) const {
     enum Pass { up_pass, main_pass, late_pass };
     Value up_values[count] = {};
     const bool gated = can_gate && up_offset != 0;
@@ -91,10 +161,10 @@ struct Formula {
         load(values, can_gate && pass == up_pass);
         scale(values, by);
       }
-      apply_terms<false>(
-          values, pass == late_pass ? early_terms : 0, pass == late_pass ? term_count : early_terms,
-          [&](const Term& term) { return gather<Value, count>(term, pass == up_pass ? up_offset : 0, where); });
-      if (pass == main_pass) activate_and_gate(values, gated, up_values);
+      const int offset = pass == up_pass ? up_offset : pass == late_pass ? late_offset : 0;
+      apply_terms<Terms::any>(values, pass == late_pass ? early_terms : 0, pass == late_pass ? term_count : early_terms,
+                              [&](const Term& term) { return gather<Value, count>(term, offset, where); });
+      if (pass != late_pass) after_early_terms(pass == up_pass, gated, up_values);
       if constexpr (can_gate) {
         if (pass != up_pass) continue;
 #pragma unroll
@@ -103,7 +173,6 @@ struct Formula {
     }
   }
 
-private:
   template <class Value, int count> static constexpr auto gather(const Term& term, int column_offset, auto where) {
     Value elements[count] = {};
     visit(OutputsOf<Value>{}, term.type, [&]<class T>(T) {

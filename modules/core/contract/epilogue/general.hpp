@@ -1,4 +1,4 @@
-// The epilogue that takes any formula, any D and a user's functor.
+// The epilogue that takes any Formula, any D and a user's functor.
 #pragma once
 
 #include "output.hpp"

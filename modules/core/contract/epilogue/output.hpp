@@ -11,7 +11,7 @@ struct Output {
   Index pitch_bytes;
   Index batch_stride_bytes;
   int rows;
-  int columns;
+  int columns; // of each half, if it holds the gradients of gate and up
   int batches;
   int columns_of_warp; // that its accumulators cover
   Type type;
@@ -22,9 +22,9 @@ struct Output {
   explicit Output(const Launch& launch)
       : data(static_cast<char*>(launch.d.data())), pitch_bytes(detail::pitch_bytes(launch.d)),
         batch_stride_bytes(detail::batch_stride_bytes(launch.d)), rows(static_cast<int>(launch.d.rows)),
-        columns(static_cast<int>(launch.d.columns)), batches(static_cast<int>(launch.d.batches)),
-        columns_of_warp(warp_columns(launch.build.plan, launch.tiling)), type(launch.d.type),
-        element_bytes(bytes(type)), row_major(launch.shape.d_row_major),
+        columns(static_cast<int>(launch.d.columns / launch.shape.halves_of_d())),
+        batches(static_cast<int>(launch.d.batches)), columns_of_warp(warp_columns(launch.build.plan, launch.tiling)),
+        type(launch.d.type), element_bytes(bytes(type)), row_major(launch.shape.d_row_major),
         by_tma(suits_tma(launch.build.plan, launch.shape, launch.tiling)) {}
 
   // A box must start on 16 bytes. A kernel that leaves its slices to the reducing kernel stores nothing.

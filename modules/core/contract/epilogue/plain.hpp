@@ -28,7 +28,8 @@ struct PlainEpilogue {
   static constexpr bool serves(const Build& build, const Shape& shape, const Tiling& tiling) {
     const Plan& plan = build.plan;
     const int size = bytes(shape.d_type);
-    if (shape.terms > 0 || shape.activation != Activation::none || size != element_bytes(build)) return false;
+    if (shape.terms > 0 || shape.trains() || shape.activation != Activation::none || size != element_bytes(build))
+      return false;
     if (shape.scaled && !scales(plan)) return false;
     // A narrowed tile may fall short only in its last subtile, and TMA clips lines only in whole 16 bytes.
     return (plan.accumulator == Type::s32) == (shape.d_type == Type::s32) && Output::suits_tma(plan, shape, tiling) &&

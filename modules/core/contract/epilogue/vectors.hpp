@@ -16,7 +16,7 @@ template <bool gated> struct RegisterEpilogue {
   }
 
   static constexpr bool serves(const Build& /*build*/, const Shape& shape, const Tiling& /*tiling*/) {
-    return shape.only_vectors && takes(shape.d_type) && is_gated(shape.activation) == gated;
+    return shape.only_vectors && !shape.trains() && takes(shape.d_type) && shape.gated() == gated;
   }
 
   // A kernel that leaves the formula to the reducing kernel must not load its terms, which may be no vectors.

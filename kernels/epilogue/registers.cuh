@@ -1,0 +1,54 @@
+// The register epilogues for a formula whose only tensors are vectors. After those, the activation follows subtile by
+// subtile, while the earlier subtiles are being stored.
+#pragma once
+
+#include "staging.cuh"
+#include "vectors.cuh"
+
+namespace gemm::detail {
+
+template <class P, bool gated> class DeviceEpilogue<P, RegisterEpilogue<gated>> : public Staging<P> {
+  using S = Accumulators<P, float>;
+  static constexpr int half = S::columns / 2;
+
+public:
+  GEMM_DEVICE DeviceEpilogue(const RegisterEpilogue<gated>& arguments, const Identity& /*functor*/, int warp_index)
+      : Staging<P>(arguments.d, warp_index), formula_(arguments.formula),
+        vectors_(formula_, formula_.term_count, arguments.d) {}
+
+  GEMM_DEVICE void prepare(Position at) { vectors_.prepare(at); }
+
+  GEMM_DEVICE void finish(Position at, Accumulators<P>& accumulators) {
+    if (at.row >= this->d_.rows) return;
+    const S results = vectors_.apply(at, accumulators);
+    if (gated || P::type(this->d_) != Type::f32) store<2>(at, results);
+    else store<4>(at, results);
+  }
+
+private:
+  const Formula& formula_;
+  Vectors<P, gated> vectors_;
+
+  template <int element_bytes> GEMM_DEVICE void store(Position at, const S& results) {
+    constexpr int width = subtile_columns(P::plan, element_bytes);
+    // A whole subtile at a time, if the accumulators leave registers for it.
+    constexpr int spare_registers = P::plan.registers - S::blocks * S::in_block;
+    constexpr bool whole = gated ? spare_registers >= 112 && half % width == 0 : spare_registers >= 72;
+    constexpr int step_width = whole ? width : min(width, 32);
+    const bool row_major = P::row_major(this->d_);
+    const PairStager<width> pairs(row_major);
+    const auto stage = [&](char* buffer, int step, int column, Position /*first*/) {
+      float values[step_width / 2];
+      float up_values[step_width / 2] = {};
+      pick(values, results, step);
+      if constexpr (gated) pick(up_values, results, step + half / step_width);
+      formula_.activate_and_gate(values, gated, up_values);
+      if constexpr (element_bytes == 4) stage_values<float>(buffer, width, row_major, column, values);
+      else if (P::type(this->d_) == Type::bf16) pairs.template stage<bf16>(buffer, column, values);
+      else pairs.template stage<f16>(buffer, column, values);
+    };
+    this->template store_in_steps<S, width, step_width>(at, element_bytes, stage);
+  }
+};
+
+} // namespace gemm::detail

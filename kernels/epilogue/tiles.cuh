@@ -1,0 +1,164 @@
+// The tile epilogues. After the vectors, a subtile at a time meets its input, the activation or its derivative, and the
+// tally, while the next subtile's input is on its way.
+#pragma once
+
+#include "staging.cuh"
+#include "tally.cuh"
+#include "tile_buffers.cuh"
+#include "vectors.cuh"
+
+namespace gemm::detail {
+
+template <class P, TileForm form> class DeviceEpilogue<P, TileEpilogue<form>> {
+  using Arguments = TileEpilogue<form>;
+  using S = Accumulators<P, float>;
+  static constexpr bool gated = form == TileForm::gated;
+  static constexpr int columns = S::columns / (gated ? 2 : 1); // of D, for a warp
+
+  template <int element_bytes> static constexpr int width = Arguments::subtile_columns(P::plan, element_bytes);
+  template <int element_bytes> using Values = float[width<element_bytes> / 2];
+
+public:
+  GEMM_DEVICE DeviceEpilogue(const Arguments& arguments, const Identity& /*functor*/, int warp_index)
+      : arguments_(arguments), d_(arguments.d), formula_(arguments.formula), warp_(warp_index),
+        buffers_(arguments, warp_index), vectors_(formula_, arguments.vectors, d_), tally_(arguments.tally, d_) {}
+
+  // The input's first subtile arrives during the mainloop, and the others get as far as L2.
+  GEMM_DEVICE void prepare(Position at) {
+    vectors_.prepare(at);
+    if (!buffers_.loads() || !is_inside(at)) return;
+    buffers_.wait_for_input(); // of a tile that another warp finished
+    buffers_.request(at);
+#pragma unroll 1
+    for (Position next = after(at, at, arguments_.width); is_inside(next); next = after(next, at, arguments_.width))
+      buffers_.prefetch(next);
+  }
+
+  GEMM_DEVICE void finish(Position at, Accumulators<P>& accumulators) {
+    if (!is_inside(at)) return;
+    const S results = vectors_.apply(at, accumulators);
+    if constexpr (form == TileForm::single && width<4> > 0) {
+      if (P::type(d_) == Type::f32) return finish_in<4>(at, results);
+    }
+    if constexpr (form == TileForm::single && is_fp8(P::plan.a.type)) {
+      if (is_fp8(P::type(d_))) return finish_in<1>(at, results);
+    }
+    finish_in<2>(at, results);
+  }
+
+  GEMM_DEVICE void close() {
+    tally_.close(static_cast<int>(blockIdx.x) * hopper_consumer_warps + warp_);
+    buffers_.close();
+  }
+
+private:
+  const Arguments& arguments_;
+  const Output& d_;
+  const Formula& formula_;
+  int warp_;
+  TileBuffers<P, form> buffers_;
+  Vectors<P, gated> vectors_;
+  WarpTally<float, Tally::columns_in_tile_part> tally_;
+
+  [[nodiscard]] GEMM_DEVICE bool is_inside(Position at) const { return at.row < d_.rows && at.column < d_.columns; }
+
+  // The next subtile of the warp whose first is `first`. After its last, a place outside D.
+  [[nodiscard]] GEMM_DEVICE Position after(Position at, Position first, int step) const {
+    if (at.column + step < min(first.column + columns, d_.columns)) return {at.row, at.column + step, at.batch};
+    const bool is_last = S::blocks == 1 || at.row - first.row == (S::blocks - 1) * S::row_step;
+    return {is_last ? d_.rows : at.row + S::row_step, first.column, at.batch};
+  }
+
+  template <int size> GEMM_DEVICE void finish_in(Position first, const S& results) {
+    constexpr int steps_in_block = S::columns / width<size>;
+    Position at = first;
+#pragma unroll 1
+    do {
+      const Position next = after(at, first, width<size>);
+      const int step = (S::blocks == 1 ? 0 : static_cast<unsigned>(at.row - first.row) / S::row_step * steps_in_block) +
+                       static_cast<unsigned>(at.column - first.column) / width<size>;
+      Values<size> values;
+      pick(values, results, step);
+      if constexpr (form == TileForm::single) finish_single<size>(values, at, next);
+      if constexpr (form == TileForm::gated_gradient) finish_gated_gradient(values, at, next);
+      if constexpr (gated) {
+        Values<2> up_values;
+        pick(up_values, results, step + steps_in_block / 2);
+        finish_gated(values, up_values, at);
+      }
+      at = next;
+    } while (at.row < d_.rows);
+  }
+
+  template <int size> GEMM_DEVICE void finish_single(Values<size>& values, Position at, Position next) {
+    Values<size> inputs = {};
+    if (size > 1 && buffers_.loads()) {
+      buffers_.wait_for_input();
+      unstage<size>(buffers_.input(0), inputs);
+      if (next.row < d_.rows) buffers_.request(next);
+    }
+    const auto fetch = [&](const Term& /*term*/) {
+      return [&](auto body) {
+#pragma unroll
+        for (int i = 0; i < width<size> / 2; ++i) body(i, inputs[i]);
+      };
+    };
+    formula_.template apply_terms<Terms::whole>(values, arguments_.vectors, formula_.early_terms, fetch);
+    if (size > 1 && arguments_.keeps) store<size>(values, arguments_.kept, at);
+    if (size > 1 && arguments_.differentiates) formula_.differentiate(values, inputs);
+    else activate(formula_.activation, values);
+    formula_.template apply_terms<Terms::whole>(values, formula_.early_terms, formula_.term_count, fetch);
+    store<size>(values, arguments_.outputs, at);
+    tally_.add(values, at, 0);
+  }
+
+  GEMM_DEVICE void finish_gated(Values<2>& values, const Values<2>& up_values, Position at) {
+    if (arguments_.keeps) {
+      store<2>(values, &arguments_.kept[0], at);
+      store<2>(up_values, &arguments_.kept[1], at);
+    }
+    formula_.activate_and_gate(values, true, up_values);
+    store<2>(values, arguments_.outputs, at);
+    tally_.add(values, at, 0);
+  }
+
+  GEMM_DEVICE void finish_gated_gradient(const Values<2>& values, Position at, Position next) {
+    Values<2> halves[2];
+    buffers_.wait_for_input();
+    unstage<2>(buffers_.input(0), halves[0]);
+    unstage<2>(buffers_.input(1), halves[1]);
+    if (next.row < d_.rows) buffers_.request(next);
+    formula_.differentiate_gated(values, halves[0], halves[1]);
+    buffers_.acquire();
+    stage<2>(buffers_.output(0), halves[0]);
+    stage<2>(buffers_.output(1), halves[1]);
+    buffers_.send(arguments_.outputs, at);
+    tally_.add(halves[0], at, 0);
+    tally_.add(halves[1], at, 1);
+  }
+
+  template <int size> GEMM_DEVICE void store(const Values<size>& values, const TensorMap* map, Position at) {
+    buffers_.acquire();
+    stage<size>(buffers_.output(0), values);
+    buffers_.send(map, at);
+  }
+
+  template <int size> GEMM_DEVICE void stage(char* buffer, const Values<size>& values) const {
+    using Types = std::conditional_t<size == 4, TypeList<float>,
+                                     std::conditional_t<size == 2, TypeList<bf16, f16>, TypeList<e4m3, e5m2>>>;
+    visit(Types{}, size == 4 ? Type::f32 : P::type(d_), [&]<class T>(T) {
+      if constexpr (size == 2) PairStager<width<2>>(true).template stage<T>(buffer, 0, values);
+      else stage_values<T>(buffer, width<size>, true, 0, values);
+    });
+  }
+
+  template <int size> GEMM_DEVICE void unstage(const char* buffer, Values<size>& values) const {
+    if constexpr (size == 4) unstage_values(buffer, values);
+    if constexpr (size == 2) {
+      if (P::type(d_) == Type::bf16) PairStager<width<2>>(true).template unstage<bf16>(buffer, values);
+      else PairStager<width<2>>(true).template unstage<f16>(buffer, values);
+    }
+  }
+};
+
+} // namespace gemm::detail
