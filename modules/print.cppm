@@ -56,7 +56,7 @@ constexpr std::string to_string(const Plan& plan) {
           hopper ? text("; producer ", plan.producer_registers) : text(),
       "\nstages     ", plan.stages, " of ", shared.stage_bytes, " bytes (A ", shared.a_bytes, "), swizzle A ",
           plan.a_swizzle_bytes, " B ", plan.b_swizzle_bytes,
-      "\nshared     ", shared.total_bytes, " bytes: ring at 0, staging at ", shared.staging_offset,
+      "\nshared     ", shared.total_bytes, " bytes: stages at 0, staging at ", shared.staging_offset,
           hopper ? text(", barriers at ", shared.barrier_offset) : text());
   // clang-format on
 }

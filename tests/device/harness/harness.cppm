@@ -90,7 +90,7 @@ struct Split {
 std::vector<Split> splits(const Route& route, int slices);
 Case with(Split split, Case test);
 
-// What every kernel must get right: ragged edges, a ring that wraps, several tiles for a block, and each reduction.
+// What every kernel must get right: ragged edges, a pipeline that wraps, several tiles for a block, and each reduction.
 Cases ragged_cases(const Routes& kernels);
 
 } // namespace harness

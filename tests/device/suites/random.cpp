@@ -65,6 +65,23 @@ void draw_epilogue(Dice& dice, Case& test) {
   if (is_gated(test.options.activation)) test.shape.n += test.shape.n % 2;
 }
 
+// Half of them lie as the tile epilogues need, if D is aligned.
+void draw_training(Dice& dice, Case& test, bool aligned) {
+  const Type value = scalar_type(test.d.type);
+  if (value != Type::f32 && value != Type::f64) return;
+  const auto draw_type = [&] { return value == Type::f32 ? dice.one_of({Type::f16, Type::bf16, Type::f32}) : value; };
+  const bool like_d = bits(test.d.type) >= 16 && dice.percent(50);
+  if (like_d) test.shape.n += -test.shape.n & 15;
+  const auto draw_whole = [&](bool is_output) {
+    return like_d ? test.d : draw_layout(dice, draw_type(), aligned, is_output);
+  };
+  if (test.options.activation != Activation::none && dice.percent(50)) test.gradient_at = draw_whole(false);
+  if (dice.percent(30)) test.pre_activation = draw_whole(true);
+  if (dice.percent(50))
+    test.sums = {dice.one_of({Span::rows, Span::columns}), draw_type(), dice.below(3), dice.percent(15)};
+  test.amax = dice.percent(40);
+}
+
 void draw_tuning(Dice& dice, Case& test) {
   Options& options = test.options;
   if (dice.percent(25)) options.max_sms = dice.one_of({1, 2, 3, 5, 8, 17, 64, 131, 1000});
@@ -102,6 +119,7 @@ Case draw_case(Index seed, Index index, const std::vector<Format>& formats) {
   // An expanded input, or sliding windows. Were A and B both constant along K, their products would not cancel.
   Layout& input = dice.percent(50) ? test.a : test.b;
   if (input.batches != Batches::side_by_side && dice.percent(8)) input.pitch = dice.one_of({0, 0, 1, 2, 16, 128});
+  if (dice.percent(25)) draw_training(dice, test, aligned);
   test.selector =
       "GEMM_TEST_SEED=" + std::to_string(seed) + " GEMM_TEST_FIRST=" + std::to_string(index) + " GEMM_TEST_COUNT=1";
   return test;

@@ -18,10 +18,10 @@ void expect_row(std::size_t count, const Wanted& wanted, Arch needed = Arch::sm9
   for (const Route& kernel : row) {
     const Plan& plan = *kernel.plan;
     const Index a = plan.a.alignment;
-    const Index ring = Index{plan.tile.k} * plan.stages;
+    const Index all_stages = Index{plan.tile.k} * plan.stages;
     for (const Index m : {a, 512 - 3 * a})
       for (const Index n : {a, 512 - 2 * a})
-        for (const Index k : {a, ring - a, 3 * ring - a})
+        for (const Index k : {a, all_stages - a, 3 * all_stages - a})
           for (const Index batches : {1, 2, 3, 5, 7})
             cases.push_back(on(kernel, {.shape = {m, n, k, batches}, .beta = 2}));
     // Over three tiles for each block of the whole GPU.

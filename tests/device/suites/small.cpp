@@ -23,7 +23,7 @@ TEST_SUITE("small") {
     Cases cases;
     for (const Route& kernel : kernels(Group::typical)) {
       const Plan& plan = *kernel.plan;
-      // Three tiles for one block or cluster, so that the ring wraps and the staging buffers are reused.
+      // Three tiles for one block or cluster, so that the pipeline wraps and the staging buffers are reused.
       const Index k = (plan.stages / 3 + 1) * plan.tile.k + 3;
       add(cases, {kernel}, {.shape = {70, 41, k, 3}, .options = {.max_sms = plan.cluster.m * plan.cluster.n}});
       // The workspace is poisoned, or initcheck would report the flags that are polled before they are first written.
@@ -40,6 +40,21 @@ TEST_SUITE("small") {
   TEST_CASE("small: gating and a user's functor") {
     Cases cases;
     add(cases, kernels(Group::own_epilogue), {.shape = {19, 42, 35}, .options = {.activation = Activation::swiglu}});
+    expect_tight(cases);
+  }
+
+  TEST_CASE("small: the options for training") {
+    Cases cases;
+    for (const Index n : {48, 42})
+      for (const Activation activation : {Activation::gelu, Activation::swiglu}) {
+        const Case test{
+            .shape = {19, n, 35}, .sums = {Span::columns}, .amax = true, .options = {.activation = activation}};
+        for (const auto member : {&Case::pre_activation, &Case::gradient_at}) {
+          Case form = test;
+          form.*member = Layout{};
+          add(cases, {kernels(Group::typical).front()}, form);
+        }
+      }
     expect_tight(cases);
   }
 
