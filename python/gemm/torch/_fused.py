@@ -95,7 +95,9 @@ def _recorded(
     x: Tensor, weights: list[Tensor], biases: list[Tensor], activation: str | None, then: Any
 ) -> Tensor | None:
     """The layers and the one after them as one step of autograd, if it is recording."""
-    if not needs_gradient(x, *weights, *biases) or type(then) not in LAYERS or is_watched(then):
+    if type(x) not in WHOLE_TYPES or not needs_gradient(x, *weights, *biases):
+        return None
+    if type(then) not in LAYERS or is_watched(then):
         return None
     last = then.weight_by_rows()
     if not all(_can_fuse(x, weight) for weight in (*weights, last)):
