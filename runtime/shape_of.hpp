@@ -42,6 +42,9 @@ inline Shape shape_of(const Problem& problem) {
   const bool in_plain_tiles = (whole_inputs > 0 || problem.trains()) && wide_vectors && is_plain(d) &&
                               (options.beta.is_known_zero() || is_plain(options.c)) && is_plain(options.residual) &&
                               is_plain(options.gradient_at) && is_plain(options.pre_activation);
+  const bool adds_tile = whole_inputs == 1 && wide_vectors && formula.early_terms == formula.term_count &&
+                         !problem.trains() &&
+                         is_plain_tile(options.residual.given() ? options.residual : options.c, d.type, 0);
   return {.m = problem.m(),
           .n = problem.n(),
           .k = problem.k(),
@@ -68,6 +71,7 @@ inline Shape shape_of(const Problem& problem) {
                   : problem.sums_columns() ? Sums::of_columns
                                            : Sums::of_rows,
           .whole_inputs = whole_inputs,
+          .adds_tile = adds_tile,
           .in_plain_tiles = in_plain_tiles};
 }
 

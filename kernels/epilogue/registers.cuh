@@ -1,8 +1,8 @@
-// The register epilogues for a formula whose only tensors are vectors. After those, the activation follows subtile by
+// The register epilogues that apply their terms to all of the accumulators first. The activation follows subtile by
 // subtile, while the earlier subtiles are being stored.
 #pragma once
 
-#include "staging.cuh"
+#include "added_tile.cuh"
 #include "vectors.cuh"
 
 namespace gemm::detail {
@@ -14,20 +14,30 @@ template <class P, bool gated> class DeviceEpilogue<P, RegisterEpilogue<gated>> 
 public:
   GEMM_DEVICE DeviceEpilogue(const RegisterEpilogue<gated>& arguments, const Identity& /*functor*/, int warp_index)
       : Staging<P>(arguments.d, warp_index), formula_(arguments.formula),
-        vectors_(formula_, formula_.term_count, arguments.d) {}
+        vectors_(formula_, arguments.vectors, arguments.d), added_(arguments, warp_index) {}
 
-  GEMM_DEVICE void prepare(Position at) { vectors_.prepare(at); }
+  GEMM_DEVICE void prepare(Position at) {
+    added_.prepare(at); // first, since its fence would wait for the vectors
+    vectors_.prepare(at);
+  }
 
   GEMM_DEVICE void finish(Position at, Accumulators<P>& accumulators) {
     if (at.row >= this->d_.rows) return;
-    const S results = vectors_.apply(at, accumulators);
+    S results = vectors_.apply(at, accumulators);
+    added_.add_to(results, at);
     if (gated || P::type(this->d_) != Type::f32) store<2>(at, results);
     else store<4>(at, results);
+  }
+
+  GEMM_DEVICE void close() {
+    added_.drop();
+    Staging<P>::close();
   }
 
 private:
   const Formula& formula_;
   Vectors<P, gated> vectors_;
+  std::conditional_t<RegisterEpilogue<gated>::can_add(P::plan), AddedTile<P>, NoAddedTile> added_;
 
   template <int element_bytes> GEMM_DEVICE void store(Position at, const S& results) {
     constexpr int width = subtile_columns(P::plan, element_bytes);

@@ -14,9 +14,10 @@ template <class P, class Arguments> class DeviceEpilogue;
 template <class P> class Staging {
   static constexpr bool has_tma = P::plan.store == Store::tma;
   static constexpr int warps = P::plan.math == Math::wgmma ? hopper_consumer_warps : P::plan.threads / 32;
-  static constexpr int buffers = P::plan.shared.staging_bytes / (warps * staging_buffer_bytes);
 
 public:
+  static constexpr int buffers = P::plan.shared.staging_bytes / (warps * staging_buffer_bytes);
+
   // Shared memory must outlive the stores that read it.
   GEMM_DEVICE void close() const {
     if constexpr (has_tma) ptx::wait_for_tma_reads<0>();

@@ -39,20 +39,6 @@ GEMM_DEVICE void stage_values(char* buffer, int columns, bool row_major, int fir
   else stage(std::false_type{});
 }
 
-// The reverse, for a whole row-major subtile of f32.
-template <int count> GEMM_DEVICE void unstage_values(const char* buffer, float (&values)[count]) {
-  constexpr SubtileLayout layout{2 * count, 4, true};
-  const LaneLayout lane;
-  const int first = layout.offset(lane.row(0), lane.column(0));
-#pragma unroll
-  for (int i = 0; i < count; i += 2) {
-    const auto pair = *reinterpret_cast<const Vector<float, 2>*>(
-        buffer + (first ^ layout.offset(LaneLayout::row_offset(i), LaneLayout::column_offset(i))));
-    values[i] = pair.values[0];
-    values[i + 1] = pair.values[1];
-  }
-}
-
 // The same for 16-bit types on Hopper, where one stmatrix moves 16 x 16. Matrix j of its four lies 8 * (j % 2) rows
 // down, and 8 * (j / 2) columns along.
 template <int columns> class PairStager {
@@ -78,20 +64,40 @@ public:
     }
   }
 
-  // The reverse, for a whole row-major subtile.
-  template <class T> GEMM_DEVICE void unstage(const char* buffer, float (&values)[columns / 2]) const {
-#pragma unroll
-    for (int i = 0; i < columns / 2; i += 8) {
-      std::uint32_t pairs[4];
-      ptx::load_matrices<false>(pairs, buffer + (first_ ^ 4 * i));
-#pragma unroll
-      for (int j = 0; j < 4; ++j) ptx::unpack_pair<T>(pairs[j], values[i + 2 * j], values[i + 2 * j + 1]);
-    }
-  }
-
 private:
   bool row_major_;
   int first_; // the lane's row of the first matrices
+};
+
+// The way back: a lane's elements of a row-major subtile that TMA has loaded, in the order of its accumulators.
+template <class T, int columns> class LoadedSubtile {
+public:
+  GEMM_DEVICE explicit LoadedSubtile(const char* buffer) {
+    constexpr SubtileLayout layout{columns, sizeof(T), true};
+    const LaneLayout lane;
+    if constexpr (sizeof(T) == 2) {
+      const int first = layout.offset(lane.lane() % 16, lane.lane() / 16 * 8);
+#pragma unroll
+      for (int i = 0; i < columns / 16; ++i) ptx::load_matrices<false>(words_[i], buffer + (first ^ 32 * i));
+    } else {
+      const int first = layout.offset(lane.row(0), lane.column(0));
+#pragma unroll
+      for (int i = 0; i < columns / 2; i += 2) {
+        const auto pair = *reinterpret_cast<const Vector<std::uint32_t, 2>*>(
+            buffer + (first ^ layout.offset(LaneLayout::row_offset(i), LaneLayout::column_offset(i))));
+        words_[i / 4][i % 4] = pair.values[0];
+        words_[i / 4][i % 4 + 1] = pair.values[1];
+      }
+    }
+  }
+
+  [[nodiscard]] GEMM_DEVICE float operator[](int index) const {
+    if constexpr (sizeof(T) == 2) return ptx::unpack_half<T>(words_[index / 8][index / 2 % 4], index % 2);
+    else return reinterpret<float>(words_[index / 4][index % 4]);
+  }
+
+private:
+  std::uint32_t words_[columns * sizeof(T) / 32][4];
 };
 
 } // namespace gemm::detail

@@ -18,7 +18,7 @@ public:
       loaded().init(1);
       ptx::fence_barrier_init();
       ptx::fence_async_proxy();
-      if (warp_index == 0) ptx::prefetch_map(arguments.outputs[0]);
+      if (warp_index == 0 && arguments.d.by_tma) ptx::prefetch_map(arguments.outputs[0]);
     }
     __syncwarp();
   }
@@ -29,7 +29,6 @@ public:
 
   // Starts to load the input's subtile at `at`, over the last one. TMA fills what lies beyond the edge with zeros.
   GEMM_DEVICE void request(Position at) {
-    ptx::fence_async_proxy();
     __syncwarp();
     is_pending_ = true;
     if (!ptx::elect()) return;
@@ -94,7 +93,7 @@ private:
   int phase_ = 0;
   bool is_pending_ = false;
 
-  [[nodiscard]] GEMM_DEVICE ptx::Mbarrier loaded() const { return Barriers<P>::of_epilogue(warp_); }
+  [[nodiscard]] GEMM_DEVICE ptx::Mbarrier loaded() const { return Barriers<P>::of_epilogue(warp_, 0); }
 
   [[nodiscard]] GEMM_DEVICE char* buffer(int index) const {
     return shared_memory() + P::plan.shared.staging_offset + (2 * warp_ + index) * buffer_bytes;

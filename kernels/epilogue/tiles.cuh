@@ -92,10 +92,12 @@ private:
 
   template <int size> GEMM_DEVICE void finish_single(Values<size>& values, Position at, Position next) {
     Values<size> inputs = {};
-    if (size > 1 && buffers_.loads()) {
-      buffers_.wait_for_input();
-      unstage<size>(buffers_.input(0), inputs);
-      if (next.row < d_.rows) buffers_.request(next);
+    if constexpr (size > 1) {
+      if (buffers_.loads()) {
+        buffers_.wait_for_input();
+        unstage<size>(buffers_.input(0), inputs);
+        if (next.row < d_.rows) buffers_.request(next);
+      }
     }
     const auto fetch = [&](const Term& /*term*/) {
       return [&](auto body) {
@@ -143,21 +145,27 @@ private:
     buffers_.send(map, at);
   }
 
+  // Calls `body` with a zero of D's type, which has `size` bytes.
+  template <int size, class Body> GEMM_DEVICE void with_type(Body&& body) const {
+    using First = std::conditional_t<size == 2, bf16, e4m3>;
+    if constexpr (size == 4) body(float{});
+    else if (P::type(d_) == type_of<First>) body(First{});
+    else body(std::conditional_t<size == 2, f16, e5m2>{});
+  }
+
   template <int size> GEMM_DEVICE void stage(char* buffer, const Values<size>& values) const {
-    using Types = std::conditional_t<size == 4, TypeList<float>,
-                                     std::conditional_t<size == 2, TypeList<bf16, f16>, TypeList<e4m3, e5m2>>>;
-    visit(Types{}, size == 4 ? Type::f32 : P::type(d_), [&]<class T>(T) {
+    with_type<size>([&]<class T>(T) {
       if constexpr (size == 2) PairStager<width<2>>(true).template stage<T>(buffer, 0, values);
       else stage_values<T>(buffer, width<size>, true, 0, values);
     });
   }
 
   template <int size> GEMM_DEVICE void unstage(const char* buffer, Values<size>& values) const {
-    if constexpr (size == 4) unstage_values(buffer, values);
-    if constexpr (size == 2) {
-      if (P::type(d_) == Type::bf16) PairStager<width<2>>(true).template unstage<bf16>(buffer, values);
-      else PairStager<width<2>>(true).template unstage<f16>(buffer, values);
-    }
+    with_type<size>([&]<class T>(T) {
+      const LoadedSubtile<T, width<size>> loaded(buffer);
+#pragma unroll
+      for (int i = 0; i < width<size> / 2; ++i) values[i] = loaded[i];
+    });
   }
 };
 

@@ -100,15 +100,14 @@ template <class T> GEMM_DEVICE std::uint32_t pack(float low, float high) {
   return pair;
 }
 
-template <class T> GEMM_DEVICE void unpack_pair(std::uint32_t pair, float& low, float& high) {
-  if constexpr (std::same_as<T, f16>) {
-    asm("{ .reg .f16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
-        : "=f"(low), "=f"(high)
-        : "r"(pair));
-  } else {
-    low = reinterpret<float>(pair << 16);
-    high = reinterpret<float>(pair & 0xffff0000);
-  }
+// The low (0) or high (1) half of such a register.
+template <class T> GEMM_DEVICE float unpack_half(std::uint32_t pair, int half) {
+  if constexpr (std::same_as<T, bf16>) return reinterpret<float>(half == 0 ? pair << 16 : pair & 0xffff0000);
+  float both[2];
+  asm("{ .reg .f16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
+      : "=f"(both[0]), "=f"(both[1])
+      : "r"(pair));
+  return both[half];
 }
 
 } // namespace gemm::detail::ptx

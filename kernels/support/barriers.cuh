@@ -12,8 +12,8 @@ public:
   static GEMM_DEVICE ptx::Mbarrier empty(int stage) { return at(max_stages + stage); }
   static GEMM_DEVICE ptx::Mbarrier turn(int consumer) { return at(2 * max_stages + consumer); }
   static GEMM_DEVICE ptx::Mbarrier of_scheduler(int warp_index) { return at(2 * max_stages + 2 + warp_index); }
-  static GEMM_DEVICE ptx::Mbarrier of_epilogue(int warp_index) {
-    return of_scheduler(hopper_consumer_warps + warp_index);
+  static GEMM_DEVICE ptx::Mbarrier of_epilogue(int warp_index, int buffer) {
+    return of_scheduler(hopper_consumer_warps + 2 * warp_index + buffer);
   }
 
   // By every warp of the block: until the pipeline's barriers exist in all `blocks` of its worker.

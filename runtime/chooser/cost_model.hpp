@@ -121,9 +121,9 @@ public:
     const double k_tiles = ceil_div(static_cast<int>(shape_.k), plan_.tile.k);
     const double mainloop = k_tiles * k_tile;
     const double epilogue = c_.tile + f_.tile_elements * (each_result_us_ + p_.outputs * p_.d_bytes / c_.store_rate) +
-                            (shape_.whole_inputs == 0                ? 0
-                             : has_tile_epilogue(set_.build, shape_) ? inputs_us()
-                                                                     : general_us());
+                            (shape_.whole_inputs == 0                               ? 0
+                             : adds_tile() || has_tile_epilogue(set_.build, shape_) ? inputs_us()
+                                                                                    : general_us());
     const double tile = pingpong_ ? max(mainloop, epilogue) : mainloop + c_.rough_epilogue * epilogue;
     const double memory = (a_bytes_ + b_bytes_ + p_.results * p_.d_bytes * (p_.outputs + p_.inputs)) * us_per_byte_;
     const double throttling =
@@ -272,10 +272,12 @@ private:
     return c_.tile + general_us();
   }
 
-  // A tile epilogue waits for each of its input's subtiles but the first.
+  [[nodiscard]] constexpr bool adds_tile() const { return shape_.adds_tile && VectorEpilogue::can_add(plan_); }
+
+  // A warp waits each time that it has used up what its buffers hold of an input. A tile epilogue loads into half.
   [[nodiscard]] constexpr double inputs_us() const {
-    const double warp_bytes = plan_.warp_tile.m * plan_.warp_tile.n * p_.d_bytes * p_.inputs;
-    return c_.input_subtile * max(warp_bytes / SingleTileEpilogue::buffer_bytes(plan_) - 1, 0.0);
+    const double held_bytes = plan_.shared.staging_bytes * (pingpong_ ? 0.5 : 1) * (adds_tile() ? 1 : 0.5);
+    return c_.input_subtile * max(f_.tile_elements * p_.d_bytes * p_.inputs / held_bytes - 1, 0.0);
   }
 
   [[nodiscard]] constexpr double general_us() const {

@@ -4,8 +4,8 @@
 
 #include "epilogue/general.hpp"
 #include "epilogue/plain.hpp"
+#include "epilogue/registers.hpp"
 #include "epilogue/tiles.hpp"
-#include "epilogue/vectors.hpp"
 #include "kernel.hpp"
 #include "mainloop/thread_loads.hpp"
 #include "mainloop/tma_loads.hpp"

@@ -37,7 +37,9 @@ struct Shape {
   Sums sums = Sums::none;
   // Of the tensors that have an element for each result: C, the residual and gradient_at
   int whole_inputs = 0;
-  bool in_plain_tiles = false; // they, D and pre_activation are row-major in one type, in lines that TMA moves whole
+  bool adds_tile = false; // there is only one, which is added before any activation, and which TMA can load by rows
+  bool in_plain_tiles =
+      false; // all of them, D and pre_activation are row-major in one type, in lines that TMA moves whole
 
   [[nodiscard]] constexpr bool gated() const { return is_gated(activation) && !differentiates; }
   [[nodiscard]] constexpr int halves_of_d() const { return is_gated(activation) && differentiates ? 2 : 1; }

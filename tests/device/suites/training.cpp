@@ -51,7 +51,10 @@ Case with_residual(Case test) {
 
 // One of each form of the tile epilogue, and of each of its steps.
 Cases forms(const Case& test) {
+  Case biased = with_residual(test);
+  biased.bias = {Span::columns};
   return {accumulating(test),
+          biased,
           tallied(Span::rows, with_residual(forward(Activation::gelu, test))),
           tallied(Span::columns, backward(Activation::gelu_tanh, test)),
           tallied(Span::columns, forward(Activation::swiglu, test)),
@@ -194,6 +197,22 @@ TEST_SUITE("training") {
         add(cases, library_and(), test);
       }
     add(cases, three_ways(), with_residual(forward(Activation::none, in_tiles)));
+    expect_right(cases);
+  }
+
+  TEST_CASE("C is added as a tile to any D, and not at all if a beta on the device is 0") {
+    Cases cases;
+    for (const Shape shape : {Shape{139, 597, 72, 2}, {5, 4100, 256}, {700, 24, 40}})
+      for (const Order order : both_orders)
+        for (const double beta : {0.0, -1.5}) {
+          const Case test{.shape = shape,
+                          .d = {.order = order, .alignment = beta == 0 ? 0 : 1},
+                          .c = Layout{},
+                          .beta = beta,
+                          .scalars_on_device = true,
+                          .options = {.activation = Activation::relu, .max_sms = 8}};
+          add(cases, three_ways(), test);
+        }
     expect_right(cases);
   }
 

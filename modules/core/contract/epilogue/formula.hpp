@@ -71,6 +71,17 @@ struct Formula {
     }
   }
 
+  // What an added term is multiplied by. If that is 0, its elements do not count, even if they are NaN.
+  template <class Value> [[nodiscard]] constexpr Value weight_of(const Term& term) const {
+    return term.use == Term::Use::c ? beta.read<Value>() : Value(1);
+  }
+
+  [[nodiscard]] constexpr int leading_vectors() const {
+    int count = 0;
+    while (count < term_count && terms[count].is_vector()) ++count;
+    return count;
+  }
+
   // `fetch(term)` gives a function that calls its argument with each index of `values` and the term's element there.
   // The loop stays rolled, so that a kernel holds one copy of it.
   template <Terms among, class Value, int count>
@@ -78,7 +89,7 @@ struct Formula {
 #pragma unroll 1
     for (int index = first; index < last; ++index) {
       const Term& term = terms[index];
-      const Value weight = among != Terms::vectors && term.use == Term::Use::c ? beta.read<Value>() : Value(1);
+      const Value weight = among == Terms::vectors ? Value(1) : weight_of<Value>(term);
       if (weight == Value(0)) continue;
       const auto for_each = fetch(term);
       if (among != Terms::whole && term.use == Term::Use::scale)

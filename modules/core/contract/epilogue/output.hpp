@@ -33,6 +33,12 @@ struct Output {
            (!shape.d_row_major || warp_columns(plan, tiling) * bytes(shape.d_type) % 16 == 0);
   }
 
+  // A row-major tensor of the formula that has an element for each of these.
+  [[nodiscard]] AnyView view_of(const Term& term) const {
+    return AnyView(term.type, std::bit_cast<const void*>(term.data), rows, columns, Order::row_major, term.row_stride)
+        .batched(batches, term.batch_stride);
+  }
+
   [[nodiscard]] constexpr Position nearest(Position at) const {
     return {min(at.row, rows - 1), min(at.column, columns - 1), at.batch};
   }

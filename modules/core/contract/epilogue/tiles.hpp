@@ -1,5 +1,5 @@
-// The register epilogues for tensors that have an element for each result. TMA loads C, a residual or the activation's
-// saved input into the staging buffers, a subtile ahead, and stores the values before the activation beside D.
+// The register epilogues that finish one subtile at a time, for training and for a residual after an activation. TMA
+// loads their input into the staging buffers, a subtile ahead, and stores the values before the activation beside D.
 #pragma once
 
 #include "tally.hpp"
@@ -19,10 +19,10 @@ template <TileForm form> struct TileEpilogue {
   Output d;
   Tally tally;
   int vectors = 0; // the Formula's first terms
-  int width;       // of a subtile
-  bool loads;
-  bool keeps;
-  bool differentiates;
+  int width = 0;   // of a subtile
+  bool loads = false;
+  bool keeps = false;
+  bool differentiates = false;
   bool input_batched = false;
   TensorMap outputs[halves];
   TensorMap inputs[halves];
@@ -62,27 +62,27 @@ template <TileForm form> struct TileEpilogue {
     return suits(build, shape) && tiling.tile_columns == build.plan.tile.n / (form == TileForm::gated ? 2 : 1);
   }
 
-  explicit TileEpilogue(const Launch& launch)
-      : formula(launch.formula), d(launch), tally(launch, Tally::columns_in_tile_part),
-        width(subtile_columns(launch.build.plan, d.element_bytes)), loads(launch.shape.whole_inputs > 0),
-        keeps(launch.shape.keeps), differentiates(launch.shape.differentiates) {
-    while (vectors < formula.term_count && formula.terms[vectors].is_vector()) ++vectors;
+  // A kernel that leaves everything to the reducing kernel must neither load nor tally.
+  explicit TileEpilogue(const Launch& launch) : d(launch) {
+    if (launch.tiling.reduced_slices > 0) return;
+    formula = launch.formula;
+    tally = {launch, Tally::columns_in_tile_part};
+    vectors = formula.leading_vectors();
+    width = subtile_columns(launch.build.plan, d.element_bytes);
+    loads = launch.shape.whole_inputs > 0;
+    keeps = launch.shape.keeps;
+    differentiates = launch.shape.differentiates;
     const auto encode = [&]<int count>(TensorMap(&maps)[count], const AnyView& view) {
       for (int half = 0; half < count; ++half)
         launch.maps.encode(maps[half], view.block(0, Index{half} * d.columns, d.rows, d.columns), d.type,
                            {width * d.element_bytes, 16});
     };
-    const auto view_of = [&](const Term& term) {
-      return AnyView(term.type, std::bit_cast<const void*>(term.data), d.rows, d.columns, Order::row_major,
-                     term.row_stride)
-          .batched(d.batches, term.batch_stride);
-    };
     encode(outputs, launch.d);
-    if (keeps) encode(kept, view_of(launch.training.kept));
+    if (keeps) encode(kept, d.view_of(launch.training.kept));
     if (!loads) return;
     const Term& input = differentiates ? launch.training.saved : formula.terms[vectors];
     input_batched = input.batch_stride != 0;
-    encode(inputs, view_of(input));
+    encode(inputs, d.view_of(input));
   }
 
 private:

@@ -1,0 +1,133 @@
+// Adds C or a residual to all of a warp's accumulators. TMA loads it through the staging buffers before they are needed
+// for the results: the first subtiles during the mainloop, and each later one as soon as a buffer has been read.
+#pragma once
+
+#include "../support/barriers.cuh"
+#include "staging.cuh"
+
+namespace gemm::detail {
+
+template <class P> class AddedTile {
+  using S = Accumulators<P>;
+  static constexpr int buffers = Staging<P>::buffers;
+  static constexpr int pending = 1 << buffers; // a bit of the state, above each buffer's phase
+
+  template <class T> static constexpr int width = subtile_columns(P::plan, sizeof(T));
+  template <class T> static constexpr int in_block = ceil_div(S::columns, width<T>);
+  template <class T> static constexpr int subtiles = S::blocks * in_block<T>;
+
+public:
+  GEMM_DEVICE AddedTile(const VectorEpilogue& arguments, int warp_index) : arguments_(arguments), warp_(warp_index) {
+    if (!is_given()) return;
+    if (ptx::elect()) {
+#pragma unroll
+      for (int buffer = 0; buffer < buffers; ++buffer) loaded(buffer).init(1);
+      ptx::fence_barrier_init();
+    }
+  }
+
+  // The subtiles that find no buffer yet get as far as L2.
+  GEMM_DEVICE void prepare(Position at) {
+    if (!is_given() || at.row >= arguments_.d.rows) return;
+    drop();
+    ptx::wait_for_tma_reads<0>();
+    ptx::fence_async_proxy();
+    __syncwarp();
+    state_ |= pending;
+    with_size([&]<class T>(T) {
+      if (!ptx::elect()) return;
+#pragma unroll 1
+      for (int index = 0; index < subtiles<T>; ++index) {
+        if (index < buffers) request<T>(at, index);
+        else ptx::tma_prefetch(arguments_.added, box<T>(at, index));
+      }
+    });
+  }
+
+  GEMM_DEVICE void add_to(S& accumulators, Position at) {
+    const float weight = is_given() ? arguments_.formula.template weight_of<float>(term()) : 0;
+    if (weight == 0) drop();
+    const Type type = weight == 0 ? Type::automatic : P::type(arguments_.d);
+    add_as<bf16>(type, weight, accumulators, at);
+    add_as<f16>(type, weight, accumulators, at);
+    add_as<float>(type, weight, accumulators, at);
+    state_ &= ~pending;
+  }
+
+  // Waits for loads that nothing will read, as when another warp finishes the tile.
+  GEMM_DEVICE void drop() {
+    if ((state_ & pending) == 0) return;
+    with_size([&]<class T>(T) {
+#pragma unroll
+      for (int buffer = 0; buffer < min(buffers, subtiles<T>); ++buffer) wait(buffer);
+    });
+    state_ &= ~pending;
+  }
+
+private:
+  const VectorEpilogue& arguments_;
+  int warp_;
+  int state_ = 0;
+
+  [[nodiscard]] GEMM_DEVICE bool is_given() const { return arguments_.vectors < arguments_.formula.term_count; }
+  [[nodiscard]] GEMM_DEVICE const Term& term() const { return arguments_.formula.terms[arguments_.vectors]; }
+  [[nodiscard]] GEMM_DEVICE ptx::Mbarrier loaded(int buffer) const { return Barriers<P>::of_epilogue(warp_, buffer); }
+
+  [[nodiscard]] GEMM_DEVICE char* memory(int buffer) const {
+    return shared_memory() + P::plan.shared.staging_offset + (warp_ * buffers + buffer) * staging_buffer_bytes;
+  }
+
+  // Calls `body` with a zero of some type of the tensor's size.
+  template <class Body> GEMM_DEVICE void with_size(Body&& body) const {
+    if (P::type(arguments_.d) == Type::f32) body(float{});
+    else body(f16{});
+  }
+
+  template <class T> [[nodiscard]] GEMM_DEVICE ptx::Box box(Position at, unsigned index) const {
+    return {at.column + static_cast<int>(index % in_block<T>) * width<T>,
+            at.row + static_cast<int>(index / in_block<T>) * S::row_step, term().batch_stride != 0 ? at.batch : 0};
+  }
+
+  // By one lane. TMA fills what lies beyond the edge with zeros.
+  template <class T> GEMM_DEVICE void request(Position at, int index) const {
+    const int buffer = index & (buffers - 1);
+    loaded(buffer).arrive_expecting(16 * width<T> * sizeof(T));
+    ptx::tma_load(ptx::shared_address(memory(buffer)), arguments_.added, box<T>(at, index), loaded(buffer), 0,
+                  ptx::evict_normal);
+  }
+
+  GEMM_DEVICE void wait(int buffer) {
+    loaded(buffer).wait(state_ >> buffer & 1);
+    state_ ^= 1 << buffer;
+  }
+
+  template <class T> GEMM_DEVICE void add_as(Type type, float weight, S& accumulators, Position at) {
+    if constexpr (P::flexible || P::fixed_output == type_of<T>)
+      update_in_place_if(type == type_of<T>, [&] {
+#pragma unroll
+        for (int index = 0; index < subtiles<T>; ++index) {
+          wait(index % buffers);
+          const LoadedSubtile<T, width<T>> subtile(memory(index % buffers));
+          __syncwarp();
+          if (index + buffers < subtiles<T> && ptx::elect()) request<T>(at, index + buffers);
+          const int first = index % in_block<T> * width<T> / 2;
+#pragma unroll
+          for (int i = 0; i < width<T> / 2; ++i) {
+            if (first + i >= S::in_block) continue;
+            float& value = accumulators.at(index / in_block<T>, first + i);
+            value = multiply_add(weight, subtile[i], value);
+          }
+        }
+      });
+  }
+};
+
+// Stands in for it in a kernel that cannot add a tensor.
+struct NoAddedTile {
+  template <class Arguments> GEMM_DEVICE NoAddedTile(const Arguments& /*arguments*/, int /*warp_index*/) {}
+  GEMM_DEVICE void prepare(Position /*at*/) const {}
+  template <class S> GEMM_DEVICE void add_to(S& /*accumulators*/, Position /*at*/) const {}
+  GEMM_DEVICE void drop() const {}
+};
+
+} // namespace gemm::detail

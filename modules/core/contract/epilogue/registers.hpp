@@ -1,0 +1,47 @@
+// The register epilogues, for a formula that works on all of the accumulators before any is stored: scales, a bias and
+// perhaps one added tensor, then an activation.
+#pragma once
+
+#include "output.hpp"
+
+namespace gemm::detail {
+
+template <bool gated> struct RegisterEpilogue {
+  Formula formula;
+  int vectors; // its first terms. If another follows, TMA loads that with `added`
+  StagedOutput d;
+  TensorMap added;
+
+  static constexpr bool can_add(const Plan& plan) {
+    return !gated && plan.loader == Loader::tma && plan.store == Store::tma && plan.accumulator == Type::f32 &&
+           plan.registers - plan.accumulator_registers >= 64;
+  }
+
+  static constexpr bool fits(const Build& build) {
+    const Plan& plan = build.plan;
+    return plan.math == Math::wgmma && !build.has_functor && (!gated || can_gate(plan)) &&
+           (build.flexible || takes(plan.d.type));
+  }
+
+  static constexpr bool serves(const Build& build, const Shape& shape, const Tiling& /*tiling*/) {
+    return (shape.only_vectors || (shape.adds_tile && can_add(build.plan))) && !shape.trains() && takes(shape.d_type) &&
+           shape.gated() == gated;
+  }
+
+  // A kernel that leaves the formula to the reducing kernel must not load its terms, which may be no vectors.
+  explicit RegisterEpilogue(const Launch& launch)
+      : formula(launch.tiling.reduced_slices > 0 ? Formula{} : launch.formula), vectors(formula.leading_vectors()),
+        d(launch, subtile_columns(launch.build.plan, bytes(launch.d.type))) {
+    if (vectors == formula.term_count) return;
+    const int columns = subtile_columns(launch.build.plan, d.element_bytes);
+    launch.maps.encode(added, d.view_of(formula.terms[vectors]), d.type, {columns * d.element_bytes, 16});
+  }
+
+private:
+  static constexpr bool takes(Type output) { return bits(output) == 16 || (output == Type::f32 && !gated); }
+};
+
+using VectorEpilogue = RegisterEpilogue<false>;
+using GatedEpilogue = RegisterEpilogue<true>;
+
+} // namespace gemm::detail
