@@ -161,7 +161,9 @@ private:
   bool pingpong_ = plan_.schedule == Schedule::pingpong;
   double us_per_byte_ = p_.us_per_byte / c_.memory_efficiency;
   double reading_us_ = f_.read_bytes / c_.shared_read_rate;
-  double multiplying_us_ = max(f_.multiply_adds / c_.multiply_adds * (f_.promotes ? c_.promoting : 1), reading_us_);
+  double multiplying_us_ = max(f_.multiply_adds / c_.multiply_adds * (f_.promotes ? c_.promoting : 1) *
+                                   (plan_.tile.m > 128 ? c_.tall_tile : 1),
+                               reading_us_);
   double a_bytes_ = p_.a_elements * f_.element_bytes;
   double b_bytes_ = p_.b_elements * f_.element_bytes;
   double each_result_us_ = (max(shape_.terms - shape_.whole_inputs, 0) * c_.term +
@@ -204,8 +206,13 @@ private:
 
     // Neighbours' requests for a line merge only if they are at the same K, and are no multicasts.
     const Neighbours neighbours(plan_, tiling);
-    const double in_step = streams ? 1.0 * deal.items / deal.tiles : deal.slices == 1 || deal.tiles_first ? 1 : 0;
-    const double merging = in_step / (1 + c_.unmerged + c_.drift * run.waves * run.k_tiles);
+    const double in_step = streams ? 1 - c_.streamed_apart * (1 - 1.0 * deal.items / deal.tiles)
+                           : deal.slices == 1 || deal.tiles_first ? 1
+                                                                  : 0;
+    const double tile_drift =
+        (pingpong_ ? c_.pingpong_drift : c_.tile_drift) * (p_.inputs + p_.outputs > 1 ? c_.tensor_drift : 1);
+    const double merging =
+        in_step / (1 + c_.unmerged + c_.drift * run.waves * run.k_tiles + tile_drift * max(run.waves - 1, 0.0));
     const auto requests = [&](int senders, double sharing, bool splits_lines) {
       return (senders > 1 ? c_.multicast / senders : 1 - merging * (1 - 1 / sharing)) *
              (splits_lines ? c_.split_lines : 1);

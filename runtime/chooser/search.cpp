@@ -4,7 +4,6 @@
 #include "kernel_list.hpp"
 
 #include <algorithm>
-#include <functional>
 #include <span>
 #include <tuple>
 #include <utility>
@@ -39,7 +38,8 @@ bool suits(Cluster cluster, const Decision& decision) {
          (cluster.m == 1 || can_multicast(shape.b_k_major ? plan.tile.n : plan.tile.k, cluster.m));
 }
 
-// The few tiles of a parallel split all read the same operands, so multicasts pay most there.
+// Multicasts pay most in a parallel split, whose few tiles all read the same operands, and in stream-K, whose workers
+// are at different K.
 Cluster widest_cluster(const Decision& decision) {
   for (const Cluster cluster : {Cluster{2, 2}, {2, 1}, {1, 2}})
     if (suits(cluster, decision)) return cluster;
@@ -67,15 +67,16 @@ public:
       if (rough_us > hopeless_us && best.kernel != nullptr) continue;
       Trial trial{*this, basis, best};
       const Cluster widest = widest_cluster(trial.decision);
-      const auto is_parallel = [](Split split) { return split == Split::parallel; };
-      trial.estimate({1, 1}, std::not_fn(is_parallel));
-      trial.estimate(widest, is_parallel);
+      trial.estimate({1, 1}, [](Split split) { return split != Split::parallel; });
+      trial.estimate(widest, [](Split split) { return split == Split::parallel || split == Split::stream_k; });
       basis.us = (basis.us + rough_us) / 2; // the rough one also stands for what clusters might gain
     }
     for (Basis& basis : shortlist(first, 2)) {
       if (basis.us > hopeless * first.front().us) break;
       Trial trial{*this, basis, best};
-      const auto is_best = [split = basis.split](Split other) { return other == split; };
+      const auto is_best = [split = basis.split](Split other) {
+        return other == split || (split == Split::stream_k && other == Split::none);
+      };
       if (basis.split == Split::parallel) trial.estimate({1, 1}, is_best);
       for (const Cluster cluster : std::span(clusters).subspan(1)) trial.estimate(cluster, is_best);
     }

@@ -1,6 +1,6 @@
 """The operators' gradients.
 
-A layer with an activation is recorded by `_training`. Otherwise the product takes only the linear terms while autograd
+Layers are recorded by `_training`. Otherwise the product takes only the linear terms while autograd
 records, and PyTorch's own operators apply the scales and the activation.
 """
 
@@ -27,7 +27,7 @@ from gemm.torch._operators import (
     run_matmul,
     run_stacked_linear,
 )
-from gemm.torch._training import can_record, record
+from gemm.torch._training import can_record, record, record_plain, with_memory
 
 
 def _below_autograd(operator: Any, *arguments: Any) -> Tensor:
@@ -64,9 +64,7 @@ class _Affine(torch.autograd.Function):
         a, b = context.saved_tensors
         needs = Call(*context.needs_input_grad)
         a_is_vector, b_is_vector = context.vectors
-        # PyTorch's lazy zeros have no memory to multiply.
-        g = gradient.clone() if gradient._is_zerotensor() else gradient
-        g = g.to(context.dtype)
+        g = with_memory(gradient).to(context.dtype)
         g = g.unsqueeze(-1) if b_is_vector else g
         g = g.unsqueeze(-2) if a_is_vector else g
 
@@ -157,7 +155,9 @@ def _linear(
     _refuse_transforms()
     if needs_gradient(x, weight, bias, residual):
         biases = [] if bias is None else [bias]
-        if activation is not None and can_record(x, [weight], biases, residual):
+        if can_record(x, [weight], biases, residual):
+            if activation is None:
+                return record_plain(x, weight, bias, residual)
             return record(x, [weight], biases, activation, residual=residual)
         return _record(Call(x, weight.t(), bias, activation, residual))
     return _below_autograd(LINEAR, x, weight, bias, activation, residual)

@@ -187,7 +187,7 @@ def _run_for_training(
 def run_linear_keeping(
     x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], activation: str, residual: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    kept = x.new_empty((*x.shape[:-1], sum(len(weight) for weight in weights)))
+    kept = x.new_empty((*x.shape[:-1], sum(weight.shape[0] for weight in weights)))
     return _run_for_training(x, weights, biases, activation, residual, Training(pre_activation=kept), False), kept
 
 
