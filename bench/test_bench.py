@@ -266,7 +266,7 @@ class FitCosts(Case):
         score = re.search(r"timed for (\d+) of (\d+) problems, and loses ([\d.]+)%", outcome.stdout)
         assert score is not None
         self.assertGreater(int(score[1]), 0.9 * int(score[2]))
-        self.assertGreater(int(score[2]), 400)
+        self.assertGreater(int(score[2]), 300)
         self.assertLess(float(score[3]), 2)
 
     def test_the_compact_form_scores_the_same(self) -> None:

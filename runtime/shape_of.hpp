@@ -39,9 +39,11 @@ inline Shape shape_of(const Problem& problem) {
   const auto is_plain = [&](const AnyView& view) {
     return !view.given() || is_plain_tile(view, problem.d.type, problem.d.columns / problem.halves_of_d());
   };
+  // A tile epilogue would load C even if a beta on the device turned out to be 0.
   const bool in_plain_tiles = (whole_inputs > 0 || problem.trains()) && wide_vectors && is_plain(d) &&
-                              (options.beta.is_known_zero() || is_plain(options.c)) && is_plain(options.residual) &&
-                              is_plain(options.gradient_at) && is_plain(options.pre_activation);
+                              (options.beta.is_known_zero() || (!options.beta.is_pointer() && is_plain(options.c))) &&
+                              is_plain(options.residual) && is_plain(options.gradient_at) &&
+                              is_plain(options.pre_activation);
   const bool adds_tile = whole_inputs == 1 && wide_vectors && formula.early_terms == formula.term_count &&
                          !problem.trains() &&
                          is_plain_tile(options.residual.given() ? options.residual : options.c, d.type, 0);

@@ -10,7 +10,9 @@ namespace gemm::detail {
 template <class P> class AddedTile {
   using S = Accumulators<P>;
   static constexpr int buffers = Staging<P>::buffers;
-  static constexpr int pending = 1 << buffers; // a bit of the state, above each buffer's phase
+  // Bits of the state, above each buffer's phase. They share a register, since the accumulators leave few.
+  static constexpr int pending = 1 << buffers;
+  static constexpr int active = 2 << buffers;
 
   template <class T> static constexpr int width = subtile_columns(P::plan, sizeof(T));
   template <class T> static constexpr int in_block = ceil_div(S::columns, width<T>);
@@ -18,7 +20,8 @@ template <class P> class AddedTile {
 
 public:
   GEMM_DEVICE AddedTile(const VectorEpilogue& arguments, int warp_index) : arguments_(arguments), warp_(warp_index) {
-    if (!is_given()) return;
+    if (arguments.vectors == arguments.formula.term_count || weight() == 0) return;
+    state_ = active;
     if (ptx::elect()) {
 #pragma unroll
       for (int buffer = 0; buffer < buffers; ++buffer) loaded(buffer).init(1);
@@ -28,7 +31,7 @@ public:
 
   // The subtiles that find no buffer yet get as far as L2.
   GEMM_DEVICE void prepare(Position at) {
-    if (!is_given() || at.row >= arguments_.d.rows) return;
+    if ((state_ & active) == 0 || at.row >= arguments_.d.rows) return;
     drop();
     ptx::wait_for_tma_reads<0>();
     ptx::fence_async_proxy();
@@ -45,12 +48,10 @@ public:
   }
 
   GEMM_DEVICE void add_to(S& accumulators, Position at) {
-    const float weight = is_given() ? arguments_.formula.template weight_of<float>(term()) : 0;
-    if (weight == 0) drop();
-    const Type type = weight == 0 ? Type::automatic : P::type(arguments_.d);
-    add_as<bf16>(type, weight, accumulators, at);
-    add_as<f16>(type, weight, accumulators, at);
-    add_as<float>(type, weight, accumulators, at);
+    const Type type = (state_ & active) == 0 ? Type::automatic : P::type(arguments_.d);
+    add_as<bf16>(type, accumulators, at);
+    add_as<f16>(type, accumulators, at);
+    add_as<float>(type, accumulators, at);
     state_ &= ~pending;
   }
 
@@ -69,8 +70,8 @@ private:
   int warp_;
   int state_ = 0;
 
-  [[nodiscard]] GEMM_DEVICE bool is_given() const { return arguments_.vectors < arguments_.formula.term_count; }
   [[nodiscard]] GEMM_DEVICE const Term& term() const { return arguments_.formula.terms[arguments_.vectors]; }
+  [[nodiscard]] GEMM_DEVICE float weight() const { return arguments_.formula.template weight_of<float>(term()); }
   [[nodiscard]] GEMM_DEVICE ptx::Mbarrier loaded(int buffer) const { return Barriers<P>::of_epilogue(warp_, buffer); }
 
   [[nodiscard]] GEMM_DEVICE char* memory(int buffer) const {
@@ -101,21 +102,25 @@ private:
     state_ ^= 1 << buffer;
   }
 
-  template <class T> GEMM_DEVICE void add_as(Type type, float weight, S& accumulators, Position at) {
+  template <class T> GEMM_DEVICE void add_as(Type type, S& accumulators, Position at) {
     if constexpr (P::flexible || P::fixed_output == type_of<T>)
       update_in_place_if(type == type_of<T>, [&] {
+        const float by = weight();
 #pragma unroll
         for (int index = 0; index < subtiles<T>; ++index) {
           wait(index % buffers);
           const LoadedSubtile<T, width<T>> subtile(memory(index % buffers));
-          __syncwarp();
-          if (index + buffers < subtiles<T> && ptx::elect()) request<T>(at, index + buffers);
+          if (index + buffers < subtiles<T>) {
+            ptx::fence_async_proxy(); // those reads must be over
+            __syncwarp();
+            if (ptx::elect()) request<T>(at, index + buffers);
+          }
           const int first = index % in_block<T> * width<T> / 2;
 #pragma unroll
           for (int i = 0; i < width<T> / 2; ++i) {
             if (first + i >= S::in_block) continue;
             float& value = accumulators.at(index / in_block<T>, first + i);
-            value = multiply_add(weight, subtile[i], value);
+            value = multiply_add(by, subtile[i], value);
           }
         }
       });

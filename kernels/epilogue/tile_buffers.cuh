@@ -29,6 +29,7 @@ public:
 
   // Starts to load the input's subtile at `at`, over the last one. TMA fills what lies beyond the edge with zeros.
   GEMM_DEVICE void request(Position at) {
+    ptx::fence_async_proxy(); // the reads of the last one must be over
     __syncwarp();
     is_pending_ = true;
     if (!ptx::elect()) return;

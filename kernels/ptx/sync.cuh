@@ -51,7 +51,7 @@ GEMM_DEVICE std::uint32_t in_block(std::uint32_t address, int rank) {
   return remote;
 }
 
-// Orders ordinary shared-memory writes before reads by TMA and wgmma.
+// Orders ordinary accesses to shared memory before those of TMA and wgmma.
 GEMM_DEVICE void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 GEMM_DEVICE void fence_barrier_init() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
 

@@ -160,7 +160,7 @@ Layout Product::arrange(PyObject* dtype) {
       callers_result = false;
       continue;
     }
-    const bool too_many = layout.calls() > max_calls;
+    const bool too_many = layout.calls() > (given(pre_activation) || amax_.given() ? 1 : max_calls);
     const Role* next = std::ranges::find_if(inputs, [&](Role role) {
       return given(role) && (!layout.describes(role) || (too_many && !has_one_batch_stride(operands_[role], batch_)));
     });
@@ -181,9 +181,7 @@ void Product::check_training(const Layout& layout) const {
     if (output->read_only || framework_.is_negated(*output) || (output == &kept && !layout.describes(pre_activation)))
       raise(PyExc_ValueError, output->name,
             " must be writable as it lies, with a stride of 1 along its rows or columns");
-    if (layout.calls() > 1)
-      raise(PyExc_ValueError, output->name,
-            " needs batch dimensions that one stride can walk: make the operands contiguous");
+    if (layout.calls() > 1) raise(PyExc_ValueError, output->name, " needs batch dimensions that one stride can walk");
   }
   if (sums_.given() && batch_.size() > 0)
     raise(PyExc_ValueError, "sums needs a result with no batch dimensions: reshape the operands to matrices");

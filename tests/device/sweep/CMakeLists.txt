@@ -18,5 +18,6 @@ add_custom_command(OUTPUT ${header}
 add_executable(gemm-sweep sweep.cpp ../harness/main.cpp ${header})
 target_include_directories(gemm-sweep PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(gemm-sweep PRIVATE gemm_harness)
+set_target_properties(gemm-sweep PROPERTIES COMPILE_WARNING_AS_ERROR OFF) # a Config that spills is still tested
 add_tables(gemm-sweep ${header} swept:${GEMM_SWEEP_COUNT}:${gemm_newest_arch})
 add_device_test(gemm-sweep sweep)
