@@ -24,7 +24,7 @@ def with_accelerated(stock: Any) -> list[Any]:
 
 
 def build_blocks(shrink: int) -> dict[str, tuple[nn.Module, int, int]]:
-    """Each MLP block, its tokens and its width. GPT-2's has PyTorch's GELU, since transformers' takes eight kernels."""
+    """Each MLP block, its tokens and its width. GPT-2's has PyTorch's GELU, since transformers' takes several kernels."""
     from transformers import GPT2Config, LlamaConfig
     from transformers.models.gpt2.modeling_gpt2 import GPT2MLP
     from transformers.models.llama.modeling_llama import LlamaMLP
@@ -71,7 +71,7 @@ def build_gpt2(vocabulary: int, shrink: int) -> Any:
 
 def trainer(model: Any, batches: torch.Tensor, losses: list[torch.Tensor]) -> Step:
     """One step of AdamW for each call, on the batches in turn."""
-    optimiser = torch.optim.AdamW(model.parameters(), 3e-4, fused=True)
+    optimiser = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
 
     def step() -> None:
         tokens = batches[len(losses) % len(batches)]
@@ -93,11 +93,11 @@ def measure_steps(arguments: argparse.Namespace) -> None:
 
 
 def measure_loss(arguments: argparse.Namespace) -> None:
-    """Both models learn to count in steps of 1 to 7, which a sequence shows only through its earlier tokens."""
+    """Both models learn to count to 64 in steps of 1 to 3, which a sequence shows only through its earlier tokens."""
     models = with_accelerated(build_gpt2(50304, arguments.shrink))
     steps, length = 200 // arguments.shrink, 256 // arguments.shrink
-    starts, strides = (torch.randint(1, most, (steps, 8, 1), device=DEVICE) for most in (512, 8))
-    batches = (starts + strides * torch.arange(length, device=DEVICE)) % 512
+    starts, strides = (torch.randint(1, most, (steps, 8, 1), device=DEVICE) for most in (64, 4))
+    batches = (starts + strides * torch.arange(length, device=DEVICE)) % 64
     curves: list[list[torch.Tensor]] = [[], []]
     for model, losses in zip(models, curves, strict=True):
         step = trainer(model, batches, losses)

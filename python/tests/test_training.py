@@ -121,7 +121,7 @@ def test_opcheck(device, activation):
     torch.library.opcheck(torch.ops.gemm.mlp.default, (x, [w1], [b1], activation, w2, b2))
     x, w1, b1, w2 = (one.detach() for one in (x.flatten(0, 1), w1, b1, w2))
     torch.library.opcheck(torch.ops.gemm.linear_keeping.default, (x, list(w1.chunk(2)), [], activation, None))
-    torch.library.opcheck(torch.ops.gemm.linear_backward.default, (x, [w2], activation, x @ w1.T, True))
+    torch.library.opcheck(torch.ops.gemm.linear_backward.default, (x, [w2], activation, x @ w1.T, x.dtype))
 
 
 class InSteps(nn.Module):
@@ -168,15 +168,65 @@ def gradients(model, x, autocast=False):
     ],
 )
 def test_accelerate_fuses_training(device, fused, kind, expected, compiled):
-    stock = kind().to(device)
-    model = copy.deepcopy(stock)
-    gemm.torch.accelerate(model)
+    model, stock = with_stock(device, kind)
     if compiled:
         torch.compiler.reset()
         model.compile(fullgraph=True, dynamic=True, backend="aot_eager")
     x = torch.randn(2, 5, 16, device=device)
     assert_near(gradients(model, x), gradients(stock, x))
     assert fused == expected
+
+
+def with_stock(device, kind):
+    stock = kind().to(device)
+    model = copy.deepcopy(stock)
+    gemm.torch.accelerate(model)
+    return model, stock
+
+
+def test_inputs_whose_batches_no_stride_walks(device):
+    x = torch.randn(2, 3, 4, 16, device=device).transpose(1, 2)
+    assert_near(*(gradients(model, x) for model in with_stock(device, InSteps)))
+
+
+@pytest.mark.parametrize("kind", [InSteps, Gated])
+def test_frozen_layers_do_not_save_their_input(device, kind):
+    x = torch.randn(4, 16, device=device, requires_grad=True)
+    results = []
+    for model in with_stock(device, kind):
+        h = x * 1
+        h += model.requires_grad_(False)(h)
+        results.append(torch.autograd.grad(h.sum(), x))
+    assert_near(*results)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", [InSteps, Gated, ReadsTheHidden])
+def test_batched_backward_passes(device, kind):
+    model, stock = with_stock(device, kind)
+    x = torch.randn(16, device=device, requires_grad=True)
+    expected, y = torch.autograd.functional.jacobian(stock, x), model(x)
+    assert_near(torch.autograd.functional.jacobian(model, x, vectorize=True), expected)
+    rows = torch.vmap(lambda row: torch.autograd.grad(y, x, row, retain_graph=True)[0])
+    assert_near(rows(torch.eye(16, device=device)), expected)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("kind", [InSteps, Gated])
+def test_the_older_tracer_takes_an_mlp(device, kind):
+    model, stock = with_stock(device, kind)
+    x = torch.randn(2, 16, device=device)
+    assert_near(torch.jit.trace(model, -x)(x), stock(x))
+
+
+def test_a_wide_bias_gets_a_wide_gradient(device):
+    x, weight = torch.zeros(128, 8, device=device).half(), torch.eye(8, device=device).half()
+    b1, b2 = (torch.full((8,), 8.0, device=device, requires_grad=True) for _ in range(2))
+    for y in (
+        gemm.torch.mlp(x, weight, b1, weight, b2),
+        gemm.torch.linear(gemm.torch.linear(x, weight, b1, "gelu"), weight, b2),
+    ):
+        assert all(one.eq(2**17).all() for one in torch.autograd.grad(y, [b1, b2], torch.full_like(y, 1024)))
 
 
 def test_a_backward_hook_is_respected(device):
@@ -190,9 +240,7 @@ def test_a_backward_hook_is_respected(device):
 
 @pytest.mark.parametrize("kind", [InSteps, Gated])
 def test_under_autocast_the_errors_are_no_larger_than_stocks(device, fused, kind):
-    stock = kind().to(device)
-    model = copy.deepcopy(stock)
-    gemm.torch.accelerate(model)
+    model, stock = with_stock(device, kind)
     x = torch.randn(512, 16, device=device)
     exact = gradients(stock, x)
 

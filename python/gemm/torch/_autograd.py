@@ -184,7 +184,8 @@ def _mlp(
     b2: Tensor | None = None,
 ) -> Tensor:
     _refuse_transforms()
-    if needs_gradient(x, *weights, *biases) and can_record(x, weights, biases, w2, b2) and w2.ndim == 2:
+    is_plain = can_record(x, weights, biases) and can_record(x, [w2], [] if b2 is None else [b2])
+    if is_plain and needs_gradient(x, *weights, *biases):
         return record(x, weights, biases, activation, then=(w2, b2))
     if len(weights) == 1:
         return LINEAR(LINEAR(x, weights[0], biases[0] if biases else None, activation), w2, b2)

@@ -69,10 +69,10 @@ def _linear_keeping(
 
 
 def _linear_backward(
-    gradient: Tensor, weights: Sequence[Tensor], _activation: str | None, saved: Tensor | None, sums: bool
+    gradient: Tensor, weights: Sequence[Tensor], _activation: str | None, saved: Tensor | None, sums: torch.dtype | None
 ) -> tuple[Tensor, Tensor]:
     columns = (weights[0] if saved is None else saved).shape[-1]
-    return gradient.new_empty((*gradient.shape[:-1], columns)), gradient.new_empty(columns if sums else 0)
+    return gradient.new_empty((*gradient.shape[:-1], columns)), gradient.new_empty(columns if sums else 0, dtype=sums)
 
 
 torch.library.register_fake(MLP, _mlp, lib=library)

@@ -88,7 +88,10 @@ def _stacked(x: Tensor, weights: list[Tensor], biases: list[Tensor], activation:
         # Autocast's copies of the weights would not follow one another in memory.
         if not _can_fuse(x, weight) or (torch.is_autocast_enabled(x.device.type) and weight.itemsize > 2):
             return None
-    return None if needs_gradient(x, *weights, *biases) else STACKED_LINEAR(x, weights, biases, activation)
+    # torch.jit.trace checks its record by tracing again with no gradients, so both must take the same way.
+    if needs_gradient(x, *weights, *biases) or torch.jit.is_tracing():
+        return None
+    return STACKED_LINEAR(x, weights, biases, activation)
 
 
 def _recorded(
@@ -97,7 +100,7 @@ def _recorded(
     """The layers and the one after them as one step of autograd, if it is recording."""
     if type(x) not in WHOLE_TYPES or not needs_gradient(x, *weights, *biases):
         return None
-    if type(then) not in LAYERS or is_watched(then):
+    if type(then) not in LAYERS or is_watched(then) or torch.jit.is_tracing():
         return None
     last = then.weight_by_rows()
     if not all(_can_fuse(x, weight) for weight in (*weights, last)):

@@ -37,8 +37,9 @@ for schema in (
     "mlp(Tensor x, Tensor[] weights, Tensor[] biases, str activation, Tensor w2, Tensor? b2=None) -> Tensor",
     # The two halves of that step. The first also returns the values before the activation.
     "linear_keeping(Tensor x, Tensor[] weights, Tensor[] biases, str activation, Tensor? residual) -> (Tensor, Tensor)",
-    # gradient @ weights, times the activation's derivative at `saved`; and the sums of its columns, or nothing.
-    "linear_backward(Tensor gradient, Tensor[] weights, str? activation, Tensor? saved, bool sums) -> (Tensor, Tensor)",
+    # gradient @ weights, times the activation's derivative at `saved`; and its columns' sums, if they have a type.
+    "linear_backward(Tensor gradient, Tensor[] weights, str? activation, Tensor? saved, ScalarType? sums)"
+    " -> (Tensor, Tensor)",
 ):
     library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
 
@@ -192,9 +193,9 @@ def run_linear_keeping(
 
 
 def run_linear_backward(
-    gradient: Tensor, weights: Sequence[Tensor], activation: str | None, saved: Tensor | None, sums: bool
+    gradient: Tensor, weights: Sequence[Tensor], activation: str | None, saved: Tensor | None, sums: torch.dtype | None
 ) -> tuple[Tensor, Tensor]:
-    totals = gradient.new_empty((weights[0] if saved is None else saved).shape[-1] if sums else 0)
+    totals = gradient.new_empty((weights[0] if saved is None else saved).shape[-1] if sums else 0, dtype=sums)
     training = Training(gradient_at=saved, sums=totals if sums else None)
     return _run_for_training(gradient, weights, (), activation, None, training, True), totals
 
