@@ -5,6 +5,7 @@
 #include <array>
 #include <format>
 #include <set>
+#include <thread>
 
 #include "support.hpp"
 
@@ -334,5 +335,29 @@ TEST_CASE("what cannot be met is an error and not a fallback") {
         {format.a, nullptr, 64, 64}, {format.b, nullptr, 64, 64}, {format.d, nullptr, 64, 64}, format.options};
     INFO(problem.describe());
     CHECK(problem.choice().status.code() == (format.first_arch > build_arch ? Code::unsupported : Code::ok));
+  }
+}
+
+TEST_CASE("a choice does not depend on the choices that the thread remembers") {
+  Random random(5);
+  const auto draw = [&](std::int64_t rows, std::int64_t columns) {
+    const Order order = random.among({Order::row_major, Order::column_major});
+    const std::int64_t pitch = (order == Order::row_major ? columns : rows) + random.among({0, 0, 1});
+    return AnyMutableView(Type::f16, nullptr, rows, columns, order, pitch);
+  };
+  const AnyView a(Type::f16, nullptr, 136, 200);
+  const AnyView b(Type::f16, nullptr, 200, 272, Order::column_major);
+  for (int trial = 0; trial < 400; ++trial) {
+    const AnyMutableView d = draw(136, 272);
+    Options options{.activation = random.among({Activation::none, Activation::relu})};
+    if (random.one_in(2)) options.residual = draw(136, 272);
+    if (random.one_in(4)) options.pre_activation = draw(136, 272);
+    if (random.one_in(4) && options.activation != Activation::none) options.gradient_at = draw(136, 272);
+    Choice afresh;
+    std::thread([&] { afresh = choose(a, b, d, options, typical_gpu); }).join();
+    const Choice remembered = choose(a, b, d, options, typical_gpu);
+    REQUIRE_OK(remembered.status);
+    REQUIRE(remembered.why == afresh.why);
+    REQUIRE(remembered.estimated_us == afresh.estimated_us);
   }
 }
