@@ -30,8 +30,7 @@ private:
     pingpong(Type::f16, {64, 64, 128}, 5); // longer lines are read from memory faster
     pingpong(Type::f16, {64, 32, 128}, 4); // half of an SM's shared memory: the next kernel's blocks fit beside it
     pingpong(Type::f16, {64, 32, 256});
-    for (const Tile tile : {Tile{192, 208}, {64, 256}})
-      add(Type::f16, Math::wgmma, tile).schedule = Schedule::cooperative_n;
+    add(Type::f16, Math::wgmma, {64, 256}).schedule = Schedule::cooperative_n;
     Config& copying = cooperative(Type::f16, {128, 256});
     copying.a.alignment = copying.b.alignment = 4;
     add(Type::f16, Math::mma, {128, 256, 64});
