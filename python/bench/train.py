@@ -24,7 +24,7 @@ def with_accelerated(stock: Any) -> list[Any]:
 
 
 def build_blocks(shrink: int) -> dict[str, tuple[nn.Module, int, int]]:
-    """Each MLP block, its tokens and its width. GPT-2's has PyTorch's GELU, since transformers' takes several kernels."""
+    """Each MLP block, its tokens and its width. GPT-2's has PyTorch's GELU, which is one kernel."""
     from transformers import GPT2Config, LlamaConfig
     from transformers.models.gpt2.modeling_gpt2 import GPT2MLP
     from transformers.models.llama.modeling_llama import LlamaMLP
