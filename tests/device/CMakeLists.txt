@@ -34,7 +34,8 @@ endfunction()
 
 function(add_device_test program suite)
   add_test(NAME device-${suite} COMMAND ${program} --test-suite=${suite})
-  set_tests_properties(device-${suite} PROPERTIES LABELS device SKIP_RETURN_CODE 77 RESOURCE_LOCK gpu TIMEOUT 600)
+  # Some suites fill the GPU's memory, so no other test may use it meanwhile.
+  set_tests_properties(device-${suite} PROPERTIES LABELS device SKIP_RETURN_CODE 77 RUN_SERIAL ON TIMEOUT 600)
 endfunction()
 
 add_library(gemm_harness STATIC
