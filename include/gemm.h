@@ -63,7 +63,17 @@ enum {
   GEMM_ACTIVATION_SILU = 4,
   GEMM_ACTIVATION_SWIGLU = 5,
   GEMM_ACTIVATION_GEGLU = 6,
-  GEMM_ACTIVATION_GEGLU_TANH = 7
+  GEMM_ACTIVATION_GEGLU_TANH = 7,
+  /* gpt-oss's: (u + 1) g sigmoid(1.702 g), with g = min(gate, 7) and u = clamp(up, -7, 7) */
+  GEMM_ACTIVATION_CLAMPED_SWIGLU = 8
+};
+
+/* The side of a product that is cut into groups, whose ends lie in device memory. */
+typedef int32_t gemm_groups;
+enum {
+  GEMM_GROUPS_NONE = 0,
+  GEMM_GROUPS_ALONG_M = 1, /* each group of A's and D's rows has its own batch of B */
+  GEMM_GROUPS_ALONG_K = 2  /* each group of K has its own batch of D */
 };
 
 /* How the slices of K are summed. Each adds them in a fixed order, so the same call gives the same bits on every run
@@ -93,6 +103,8 @@ typedef struct gemm_view {
   int64_t pitch;   /* from one row to the next, or one column if column-major: BLAS's leading dimension */
   int64_t batches; /* 1 for a single matrix */
   int64_t batch_stride;
+  int64_t
+      pointer_array; /* nonzero: `data` is a device array with a pointer for each batch, and batch_stride is unused */
 } gemm_view;
 
 /* D = activation(alpha * row_scale * column_scale * (A B) + beta * C + bias) + residual
@@ -129,13 +141,19 @@ typedef struct gemm_options {
   const gemm_view* gradient_at; /* D's extents: multiply by the activation's derivative here, instead of applying it */
   const gemm_view* sums;        /* takes the sum of each of D's columns if it is one row, or of each row if a column */
   const gemm_view* amax;        /* 1 x 1: takes the largest magnitude in all of D's batches */
+  /* For mixtures of experts. The host never reads `ends` or `gather`, which are contiguous vectors of s32. */
+  const gemm_view* ends;   /* where each group ends, along M or K */
+  const gemm_view* gather; /* along M: the row of A that each row of D takes; zeros if A has no such row */
+  gemm_groups groups;
+  int32_t zero_ungrouped_rows; /* along M: nonzero sets D's rows past the last end to 0, instead of leaving them */
+  int32_t interleaved_gates;   /* nonzero: a gated activation's gate and up columns take turns in B */
 } gemm_options;
 
 /* One matrix. An input's `pitch` is 0 or more. D's is at least `columns` if it is row-major, and else at least `rows`.
  */
 static inline gemm_view gemm_make_view(gemm_type type, const void* data, int64_t rows, int64_t columns,
                                        gemm_order order, int64_t pitch) {
-  const gemm_view view = {sizeof(gemm_view), type, order, 0, data, rows, columns, pitch, 1, 0};
+  const gemm_view view = {sizeof(gemm_view), type, order, 0, data, rows, columns, pitch, 1, 0, 0};
   return view;
 }
 
@@ -161,6 +179,13 @@ gemm_status gemm_workspace_bytes(const gemm_view* a, const gemm_view* b, const g
 gemm_status gemm_blas(struct CUstream_st* stream, int32_t transpose_a, int32_t transpose_b, int64_t m, int64_t n,
                       int64_t k, const void* alpha, const void* a, gemm_type a_type, int64_t lda, const void* b,
                       gemm_type b_type, int64_t ldb, const void* beta, void* c, gemm_type c_type, int64_t ldc);
+
+/* The same for `batches` products, with the arguments of cublasGemmBatchedEx. a, b and c are arrays in device memory.
+ */
+gemm_status gemm_blas_batched(struct CUstream_st* stream, int32_t transpose_a, int32_t transpose_b, int64_t m,
+                              int64_t n, int64_t k, const void* alpha, const void* const* a, gemm_type a_type,
+                              int64_t lda, const void* const* b, gemm_type b_type, int64_t ldb, const void* beta,
+                              void* const* c, gemm_type c_type, int64_t ldc, int64_t batches);
 
 /* Frees the scratch memory that the library keeps on the current device for calls without a workspace, except what
  * graphs own. It waits for the device. Later calls allocate again. */

@@ -37,6 +37,8 @@ constexpr std::string to_string(const Config& config) {
   field(config.warp_tile != Tile{}, "warp_tile = ", braced(config.warp_tile));
   field(config.instruction != Tile{}, "instruction = ", braced(config.instruction));
   field(config.fast_accumulation, "fast_accumulation = true");
+  field(config.groups != Groups::none, "groups = gemm::Groups::", config.groups);
+  field(config.gather, "gather = true");
   return out + "}";
 }
 
@@ -47,7 +49,8 @@ constexpr std::string to_string(const Plan& plan) {
   // clang-format off
   return text(
       "policy     ", plan.arch, " ", plan.math, hopper ? text(" ", plan.schedule) : text(), ", loader ", plan.loader,
-          ", store ", plan.store,
+          ", store ", plan.store, plan.groups == Groups::none ? text() : text(", groups ", plan.groups),
+          plan.gather ? ", gathered" : "",
       "\ntypes      ", plan.a.type, " x ", plan.b.type, ", summed in ", plan.accumulator, ", into ", plan.d.type,
       "\ntile       ", crossed(plan.tile), ", warp ", crossed(plan.warp_tile), ", instruction ", crossed(plan.instruction),
           ", cluster ", plan.cluster.m, "x", plan.cluster.n,

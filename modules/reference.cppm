@@ -8,11 +8,20 @@ export module gemm:reference;
 
 namespace gemm::detail {
 
-// One batch of a view, as a packed row-major array of Sum.
+// One batch of a view, which is its only one if it has no more.
+template <Element T, bool writable> constexpr auto matrix_of(const BasicAnyView<writable>& view, Index batch) {
+  auto matrix = view.batch(view.batches == 1 ? 0 : batch).template as<T>();
+  if (view.is_pointer_array())
+    matrix.data = *reinterpret_cast<decltype(matrix.data) const*>(matrix.data) + view.past_pointers;
+  return matrix;
+}
+
+// That batch as a packed row-major array of Sum.
 template <class Sum> constexpr std::vector<Sum> widen(const AnyView& view, Index batch) {
   std::vector<Sum> wide(static_cast<std::size_t>(view.rows * view.columns));
+  if (wide.empty()) return wide;
   visit(Elements{}, view.type, [&]<class T>(T) {
-    const View<const T> typed = view.as<T>().batch(view.batches == 1 ? 0 : batch);
+    const View<const T> typed = matrix_of<T>(view, batch);
     for (Index row = 0; row < view.rows; ++row)
       for (Index column = 0; column < view.columns; ++column) {
         Sum& element = wide[row * view.columns + column];
@@ -21,6 +30,14 @@ template <class Sum> constexpr std::vector<Sum> widen(const AnyView& view, Index
       }
   });
   return wide;
+}
+
+// A row of the product's A over a range of K.
+template <class Sum> constexpr std::vector<Sum> row_of_a(const Problem& problem, int batch, int row, Range k) {
+  const AnyView& gather = problem.options.gather;
+  const int source = gather.given() ? gather.pointer.as<std::int32_t>()[row] : row;
+  if (source < 0 || source >= problem.a.rows || k.size() == 0) return std::vector<Sum>(k.size());
+  return widen<Sum>(problem.a.block(source, k.begin, 1, k.size()), batch);
 }
 
 // The sums along a side of D, and its largest magnitude.
@@ -75,18 +92,28 @@ constexpr std::vector<Sum> multiply_row(const Sum* a, const Sum* b, Index n, Ind
 template <class Sum, class Value> constexpr void multiply_on_host(const Problem& problem, const auto& functor) {
   const Formula formula = formula_of(problem);
   const Training training = training_of(problem);
-  const Index k = problem.reads_operands() ? problem.k() : 0;
+  const GroupEnds ends = ends_of(problem);
+  const Groups groups = problem.options.groups;
+  const auto store = [&](Position at, Value result) {
+    visit(OutputsOf<Value>{}, problem.d.type,
+          [&]<class T>(T) { matrix_of<T>(problem.d, at.batch)(at.row, at.column) = convert<T>(result); });
+  };
   HostTally tally(problem);
-  for (int batch = 0; batch < problem.d.batches && !problem.d.empty(); ++batch) {
-    const auto a = k > 0 ? widen<Sum>(problem.a, batch) : std::vector<Sum>();
-    const auto b = k > 0 ? widen<Sum>(problem.b, batch) : std::vector<Sum>();
-    for (int row = 0; row < problem.d.rows; ++row) {
-      const auto sums = multiply_row(a.data() + row * k, b.data(), problem.n(), k, problem.options.popcount);
+  Range rows{0, groups == Groups::along_m ? 0 : static_cast<int>(problem.d.rows)};
+  for (int batch = 0; batch < max(problem.d.batches, ends.count) && !problem.d.empty(); ++batch) {
+    if (groups == Groups::along_m) rows = {rows.end, max(rows.end, ends.end(batch))};
+    const Range k = !problem.reads_operands() || rows.size() == 0 ? Range{}
+                    : groups == Groups::along_k                   ? ends.range(batch)
+                                                                  : Range{0, static_cast<int>(problem.k())};
+    const auto b = widen<Sum>(problem.b.block(k.begin, 0, k.size(), problem.n()), batch);
+    for (int row = rows.begin; row < rows.end; ++row) {
+      const auto a = row_of_a<Sum>(problem, batch, row, k);
+      const auto sums = multiply_row(a.data(), b.data(), problem.n(), k.size(), problem.options.popcount);
       for (int column = 0; column < problem.d.columns; ++column) {
         const int offset = column < training.up_gradients ? 0 : training.up_gradients;
         const auto where = [&](int) { return Position{row, column - offset, batch}; };
         const auto load = [&](Value(&out)[1], bool up) {
-          out[0] = convert<Value>(sums[column - offset + (up ? formula.up_offset : 0)]);
+          out[0] = convert<Value>(sums[(column - offset) * formula.gate_step + (up ? formula.up_offset : 0)]);
         };
         Value value[1] = {};
         if constexpr (std::floating_point<Value>)
@@ -94,12 +121,13 @@ template <class Sum, class Value> constexpr void multiply_on_host(const Problem&
               value, formula.factor.read<Value>(), load, where, training, [](int) { return true; }, offset);
         else formula.evaluate<true>(value, formula.factor.read<Value>(), load, where);
         const auto result = static_cast<Value>(functor(value[0], Position{row, column, batch}));
-        visit(OutputsOf<Value>{}, problem.d.type,
-              [&]<class T>(T) { problem.d.as<T>()(row, column, batch) = convert<T>(result); });
+        store({row, column, batch}, result);
         if constexpr (std::floating_point<Value>) tally.add({row, column, batch}, result);
       }
     }
   }
+  for (int row = rows.end; row < problem.d.rows && problem.options.zero_ungrouped_rows; ++row)
+    for (int column = 0; column < problem.d.columns; ++column) store({row, column}, Value(0));
   if constexpr (std::floating_point<Value>) tally.store<Value>();
 }
 

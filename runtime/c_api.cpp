@@ -17,7 +17,8 @@ namespace {
 // These enumerations cross the boundary by value.
 static_assert(GEMM_CUDA_ERROR == static_cast<int>(Code::cuda_error));
 static_assert(GEMM_COLUMN_MAJOR == static_cast<int>(Order::column_major));
-static_assert(GEMM_ACTIVATION_GEGLU_TANH == static_cast<int>(Activation::geglu_tanh));
+static_assert(GEMM_ACTIVATION_CLAMPED_SWIGLU == static_cast<int>(Activation::clamped_swiglu));
+static_assert(GEMM_GROUPS_ALONG_K == static_cast<int>(Groups::along_k));
 static_assert(GEMM_REDUCTION_STREAM_K == static_cast<int>(Reduction::stream_k));
 static_assert(GEMM_POPCOUNT_OF_XOR == static_cast<int>(Popcount::of_xor));
 
@@ -89,7 +90,8 @@ template <bool writable> Status read_view(std::string_view label, const gemm_vie
   out = {type, const_cast<void*>(view.data), view.rows, view.columns, static_cast<Order>(view.order), 0};
   out.pitch = view.pitch;
   out.batches = view.batches;
-  out.batch_stride = view.batch_stride;
+  out.batch_stride = view.pointer_array != 0 ? 1 : view.batch_stride;
+  out.past_pointers = view.pointer_array != 0 ? 0 : -1;
   out.conjugate = view.conjugate != 0 && is_complex(type);
   return {};
 }
@@ -132,7 +134,12 @@ Status read_options(const gemm_options* given, Type output, Options& out) {
          .popcount = static_cast<Popcount>(options.popcount),
          .tf32 = options.tf32 != 0,
          .fast_accumulation = options.fast_accumulation != 0,
-         .kernel = options.kernel != nullptr ? options.kernel : ""};
+         .kernel = options.kernel != nullptr ? options.kernel : "",
+         .groups = static_cast<Groups>(options.groups),
+         .zero_ungrouped_rows = options.zero_ungrouped_rows != 0,
+         .interleaved_gates = options.interleaved_gates != 0};
+  GEMM_TRY(read_optional_view("ends", options.ends, out.ends));
+  GEMM_TRY(read_optional_view("gather", options.gather, out.gather));
   GEMM_TRY(read_optional_view("C", options.c, out.c));
   GEMM_TRY(read_optional_view("residual", options.residual, out.residual));
   GEMM_TRY(read_optional_view("pre_activation", options.pre_activation, out.pre_activation));
@@ -164,6 +171,22 @@ Status apply_transpose(std::string_view label, std::int32_t transpose, gemm_view
   return {};
 }
 
+// The views have the extents of op(A), op(B) and C.
+Status blas(CUstream_st* stream, std::int32_t transpose_a, std::int32_t transpose_b, const void* alpha,
+            const void* beta, std::array<gemm_view, 3> views) {
+  if (alpha == nullptr || beta == nullptr) return invalid(alpha == nullptr ? "alpha" : "beta", " is NULL");
+  auto& [a, b, c] = views;
+  GEMM_TRY(apply_transpose("transpose_a", transpose_a, a));
+  GEMM_TRY(apply_transpose("transpose_b", transpose_b, b));
+  Problem problem;
+  GEMM_TRY(read_problem(&a, &b, &c, nullptr, problem));
+  problem.options = {.alpha = scalar_at(alpha, problem.d.type, Memory::host),
+                     .beta = scalar_at(beta, problem.d.type, Memory::host),
+                     .c = problem.d,
+                     .stream = stream};
+  return matmul(problem, nullptr);
+}
+
 } // namespace
 } // namespace gemm::detail
 
@@ -192,19 +215,26 @@ gemm_status gemm_blas(CUstream_st* stream, int32_t transpose_a, int32_t transpos
                       const void* alpha, const void* a, gemm_type a_type, int64_t lda, const void* b, gemm_type b_type,
                       int64_t ldb, const void* beta, void* c, gemm_type c_type, int64_t ldc) {
   return guarded([&] {
-    if (alpha == nullptr || beta == nullptr) return invalid(alpha == nullptr ? "alpha" : "beta", " is NULL");
-    gemm_view a_view = gemm_make_view(a_type, a, m, k, GEMM_COLUMN_MAJOR, lda);
-    gemm_view b_view = gemm_make_view(b_type, b, k, n, GEMM_COLUMN_MAJOR, ldb);
-    const gemm_view c_view = gemm_make_view(c_type, c, m, n, GEMM_COLUMN_MAJOR, ldc);
-    GEMM_TRY(apply_transpose("transpose_a", transpose_a, a_view));
-    GEMM_TRY(apply_transpose("transpose_b", transpose_b, b_view));
-    Problem problem;
-    GEMM_TRY(read_problem(&a_view, &b_view, &c_view, nullptr, problem));
-    problem.options = {.alpha = scalar_at(alpha, problem.d.type, Memory::host),
-                       .beta = scalar_at(beta, problem.d.type, Memory::host),
-                       .c = problem.d,
-                       .stream = stream};
-    return matmul(problem, nullptr);
+    return blas(stream, transpose_a, transpose_b, alpha, beta,
+                {gemm_make_view(a_type, a, m, k, GEMM_COLUMN_MAJOR, lda),
+                 gemm_make_view(b_type, b, k, n, GEMM_COLUMN_MAJOR, ldb),
+                 gemm_make_view(c_type, c, m, n, GEMM_COLUMN_MAJOR, ldc)});
+  });
+}
+
+gemm_status gemm_blas_batched(CUstream_st* stream, int32_t transpose_a, int32_t transpose_b, int64_t m, int64_t n,
+                              int64_t k, const void* alpha, const void* const* a, gemm_type a_type, int64_t lda,
+                              const void* const* b, gemm_type b_type, int64_t ldb, const void* beta, void* const* c,
+                              gemm_type c_type, int64_t ldc, int64_t batches) {
+  const auto array = [&](gemm_type type, const void* const* pointers, int64_t rows, int64_t columns, int64_t pitch) {
+    gemm_view view = gemm_make_view(type, static_cast<const void*>(pointers), rows, columns, GEMM_COLUMN_MAJOR, pitch);
+    view.batches = batches;
+    view.pointer_array = 1;
+    return view;
+  };
+  return guarded([&] {
+    return blas(stream, transpose_a, transpose_b, alpha, beta,
+                {array(a_type, a, m, k, lda), array(b_type, b, k, n, ldb), array(c_type, c, m, n, ldc)});
   });
 }
 

@@ -7,15 +7,19 @@ namespace gemm::detail {
 
 inline std::uint64_t address_of(const AnyView& view) { return std::bit_cast<std::uint64_t>(view.pointer); }
 
-// The alignment in bits, up to 128, that the start of every line has.
+// The alignment in bits, up to 128, that the start of every line has. The host cannot see a pointer array's entries, so
+// they count as aligned, and the kernels check them.
 inline int alignment_bits(const AnyView& view) {
+  const bool listed = view.is_pointer_array();
   const Index element_offsets =
-      view.first_element | (view.lines() > 1 ? view.pitch : 0) | (view.batches > 1 ? view.batch_stride : 0);
-  return power_of_two_factor(address_of(view) * 8 | static_cast<std::uint64_t>(element_offsets * bits(view.type)), 128);
+      view.first_element | (view.lines() > 1 ? view.pitch : 0) | (view.batches > 1 && !listed ? view.batch_stride : 0);
+  const std::uint64_t start = listed ? view.past_pointers * bytes(view.type) : address_of(view);
+  return power_of_two_factor(start * 8 | static_cast<std::uint64_t>(element_offsets * bits(view.type)), 128);
 }
 
-// Whether two valid views that are not empty share memory.
+// Whether two valid views that are not empty share memory, as far as the host can know.
 inline bool may_overlap(const AnyView& first, const AnyView& second) {
+  if (first.is_pointer_array() || second.is_pointer_array()) return false;
   const auto end_in_bytes = [](const AnyView& view) {
     return ceil_div((view.first_element + span(view)) * bits(view.type), 8);
   };
@@ -40,7 +44,7 @@ inline Status validate_location(std::string_view label, const AnyView& view, Mem
                                                    : " is in device memory: copy it to a HostMatrix");
   if (view.memory != Memory::unknown && address_of(view) == 0)
     return invalid(label, " is a null pointer: its matrix holds no memory, and its status() says why");
-  return validate_pointer(label, address_of(view), view.type);
+  return validate_pointer(label, address_of(view), view.is_pointer_array() ? Type::f64 : view.type); // 8 bytes
 }
 
 // Calls `check(label, view)` for each input, and for alpha and beta if they lie in memory.

@@ -10,6 +10,8 @@ template <bool writable> struct BasicAnyView : detail::ViewOperations<BasicAnyVi
 
   Type type = Type::automatic; // until the view is given
   detail::AnyPointer pointer;
+  // In a pointer array, batch i starts this many stored elements after entry i * batch_stride. Otherwise it is -1.
+  std::int64_t past_pointers = -1;
 
   constexpr BasicAnyView() = default;
 
@@ -25,7 +27,8 @@ template <bool writable> struct BasicAnyView : detail::ViewOperations<BasicAnyVi
   template <bool other_writable>
     requires(other_writable && !writable)
   constexpr BasicAnyView(const BasicAnyView<other_writable>& other)
-      : detail::ViewOperations<BasicAnyView>{other}, type(other.type), pointer(other.pointer) {}
+      : detail::ViewOperations<BasicAnyView>{other}, type(other.type), pointer(other.pointer),
+        past_pointers(other.past_pointers) {}
 
   BasicAnyView(Type element, Void* address, std::int64_t height, std::int64_t width, Order layout = Order::row_major,
                std::int64_t leading_dimension = detail::packed_pitch)
@@ -34,8 +37,17 @@ template <bool writable> struct BasicAnyView : detail::ViewOperations<BasicAnyVi
 
   [[nodiscard]] constexpr bool given() const { return type != Type::automatic; }
   [[nodiscard]] Void* data() const { return std::bit_cast<Void*>(pointer); }
+  [[nodiscard]] constexpr bool is_pointer_array() const { return past_pointers >= 0; }
 
-  // The typed view. T must be the element type.
+  // `count` batches, from `first` on.
+  [[nodiscard]] constexpr BasicAnyView batch(std::int64_t first, std::int64_t count = 1) const {
+    if (!is_pointer_array()) return detail::ViewOperations<BasicAnyView>::batch(first, count);
+    BasicAnyView view = this->batched(count, this->batch_stride);
+    view.pointer = std::bit_cast<detail::AnyPointer>(std::bit_cast<Void* const*>(pointer) + first * this->batch_stride);
+    return view;
+  }
+
+  // The typed view. T must be the element type, and this cannot be a pointer array.
   template <Element T> [[nodiscard]] constexpr auto as() const {
     if constexpr (writable) return View<T>(const_cast<T*>(pointer.as<T>()), *this);
     else return View<const T>(pointer.as<T>(), *this);
@@ -44,7 +56,8 @@ template <bool writable> struct BasicAnyView : detail::ViewOperations<BasicAnyVi
 private:
   friend detail::ViewOperations<BasicAnyView>;
   constexpr void advance(std::int64_t count) {
-    if (count == 0) return;
+    if (is_pointer_array()) past_pointers += count;
+    if (count == 0 || is_pointer_array()) return;
     detail::visit(detail::Elements{}, type, [&]<class T>(T) {
       if (pointer.as<T>() != nullptr) pointer = detail::AnyPointer(pointer.as<T>() + count);
     });
@@ -53,5 +66,14 @@ private:
 
 using AnyView = BasicAnyView<false>;
 using AnyMutableView = BasicAnyView<true>;
+
+// A batch whose matrix i starts at pointers[i]. The array lies in the same memory as the matrices.
+template <Element T>
+auto pointer_array(T* const* pointers, std::int64_t count, std::int64_t rows, std::int64_t columns,
+                   Order order = Order::row_major, std::int64_t pitch = detail::packed_pitch) {
+  BasicAnyView<!std::is_const_v<T>> view(type_of<T>, const_cast<T**>(pointers), rows, columns, order, pitch);
+  view.past_pointers = 0;
+  return view.batched(count, 1);
+}
 
 } // namespace gemm

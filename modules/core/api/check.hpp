@@ -41,6 +41,7 @@ constexpr void check_ranges(Checker& check, const Config& c) {
   known("arch", c.arch);
   known("math", c.math);
   known("schedule", c.schedule);
+  known("groups", c.groups);
   for (const Operand& operand : {c.a, c.b, c.d}) known("an order", operand.order);
   const int max_k = max(max_tile_extent, 2048 / bits(c.a.type));
   check.at_most(Rule::tile_range, "tile.m", c.tile.m, max_tile_extent);
@@ -84,6 +85,19 @@ constexpr void check_operand(Checker& check, const Config& c, const Operand& ope
                 static_cast<int>(operand.order), static_cast<int>(k_major));
 }
 
+constexpr void check_groups(Checker& check, const Plan& p) {
+  check.require(!p.gather || p.groups == Groups::along_m, Rule::gather_needs_groups);
+  if (p.groups == Groups::none) return;
+  check.require(bits(p.a.type) >= 8, Rule::grouped_type, "", bits(p.a.type), 8);
+  const auto order = [&](const char* field, Order given, Order needed) {
+    check.require(given == needed || (p.loader != Loader::tma && !p.gather), Rule::grouped_order, field,
+                  static_cast<int>(given), static_cast<int>(needed));
+  };
+  order("a.order", p.a.order, p.groups == Groups::along_m ? Order::row_major : Order::column_major);
+  if (p.groups == Groups::along_k) order("b.order", p.b.order, Order::row_major);
+  if (p.gather) check.at_most(Rule::gather_cluster, "cluster.n", p.cluster.n, 1);
+}
+
 // Whether each of `blocks` blocks can send an equal share of a tile, in whole 8-line swizzle groups.
 constexpr bool can_multicast(int lines, int blocks) { return lines % (8 * blocks) == 0; }
 
@@ -115,7 +129,7 @@ constexpr void check_hopper(Checker& check, const Config& asked, const Plan& p) 
 constexpr int multistage_registers(const Plan& p) {
   const int edges = p.warp_tile.m + p.warp_tile.n;
   const int elements = ceil_div((p.tile.m + p.tile.n) * p.tile.k, p.threads);
-  constexpr int bookkeeping = 48;
+  const int bookkeeping = p.groups == Groups::none ? 48 : 64;
   if (p.math == Math::simt) // one k of operands, and the elements in flight
     return p.accumulator_registers + bookkeeping + (p.warp_tile.m / 8 + p.warp_tile.n / 4) * words(p.accumulator) +
            elements * (words(p.a.type) + 1);
@@ -159,6 +173,7 @@ constexpr Check check_rules(const Config& config, RuleGroup group) {
   check_types(check, plan);
   check_operand(check, plan, plan.a, "a.alignment", "a.order", Order::row_major);
   check_operand(check, plan, plan.b, "b.alignment", "b.order", Order::column_major);
+  check_groups(check, plan);
   if (plan.math == Math::wgmma) check_hopper(check, config, plan);
   else check_multistage(check, config, plan);
   check.equal_or_default(Rule::instruction_shape, "instruction.m", config.instruction.m, plan.instruction.m);

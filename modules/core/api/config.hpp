@@ -1,6 +1,7 @@
 // Config: the kernel that a user asks for. Zero or `automatic` leaves a decision to plan().
 #pragma once
 
+#include "modes.hpp"
 #include "view.hpp"
 
 namespace gemm {
@@ -47,6 +48,8 @@ struct Config {
   Tile warp_tile{};   // for mma, wmma and simt; a k below the tile's splits K among the warps
   Tile instruction{}; // only wmma offers a choice
   bool fast_accumulation = false;
+  Groups groups = Groups::none; // the kernel runs only products that are grouped in this way
+  bool gather = false;          // and reads A's rows through Options::gather
   constexpr bool operator==(const Config&) const = default;
 };
 

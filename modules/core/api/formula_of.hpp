@@ -1,7 +1,8 @@
-// From a call's Options to the Formula that kernels and the reference evaluate.
+// From a call's Options to what kernels and the reference evaluate.
 #pragma once
 
 #include "../contract/epilogue/formula.hpp"
+#include "../contract/groups.hpp"
 #include "options.hpp"
 
 namespace gemm::detail {
@@ -17,14 +18,18 @@ constexpr Term term_of(const AnyView& view, Term::Use use) {
           stride(view.rows, by_rows),
           stride(view.columns, !by_rows),
           view.type,
-          use};
+          use,
+          view.past_pointers};
 }
 
 constexpr Formula formula_of(const Problem& problem) {
   const Options& options = problem.options;
   Formula formula{.factor = {options.alpha},
                   .activation = options.activation,
-                  .up_offset = problem.gated() ? static_cast<int>(problem.d.columns) : 0,
+                  .up_offset = !problem.gated()            ? 0
+                               : options.interleaved_gates ? 1
+                                                           : static_cast<int>(problem.d.columns),
+                  .gate_step = options.interleaved_gates ? 2 : 1,
                   .beta = options.beta};
   const auto add = [&](const AnyView& view, Term::Use use) {
     if (!view.empty()) formula.terms[formula.term_count++] = term_of(view, use);
@@ -52,6 +57,15 @@ constexpr Training training_of(const Problem& problem) {
   return {.kept = term_of(options.pre_activation, Term::Use::kept),
           .saved = term_of(options.gradient_at, Term::Use::saved),
           .up_gradients = problem.halves_of_d() == 2 ? static_cast<int>(problem.n()) : 0};
+}
+
+// The problem may be a panel, which starts at `first_row` of the rows that the ends count.
+constexpr GroupEnds ends_of(const Problem& problem, Index first_row = 0) {
+  const Options& options = problem.options;
+  if (options.groups == Groups::none) return {};
+  return {options.ends.pointer.as<std::int32_t>(), static_cast<int>(problem.group_count()),
+          options.groups == Groups::along_m ? static_cast<int>(first_row) : 0,
+          static_cast<int>(options.groups == Groups::along_m ? problem.m() : problem.k())};
 }
 
 } // namespace gemm::detail

@@ -15,6 +15,14 @@ enum class Activation {
   swiglu = 5,
   geglu = 6,
   geglu_tanh = 7,
+  clamped_swiglu = 8, // gpt-oss's: (u + 1) g sigmoid(1.702 g), with g = min(gate, 7) and u = clamp(up, -7, 7)
+};
+
+// The side of a product that is cut into groups, whose ends lie in device memory.
+enum class Groups {
+  none = 0,
+  along_m = 1, // each group of A's and D's rows has its own batch of B
+  along_k = 2, // each group of K has its own batch of D
 };
 
 // How the slices of K are summed. Each gives the same bits on every run.
@@ -51,7 +59,8 @@ struct Scalar {
 namespace detail {
 
 constexpr bool is_gated(Activation activation) {
-  return activation == Activation::swiglu || activation == Activation::geglu || activation == Activation::geglu_tanh;
+  using enum Activation;
+  return activation == swiglu || activation == geglu || activation == geglu_tanh || activation == clamped_swiglu;
 }
 
 // Whether an epilogue that computes in `value` can apply an activation.

@@ -19,8 +19,10 @@ constexpr std::string_view name(Schedule schedule) {
 constexpr std::string_view name(Loader loader) { return detail::name_in({"tma", "cp_async", "registers"}, loader); }
 constexpr std::string_view name(Store store) { return detail::name_in({"tma", "registers"}, store); }
 constexpr std::string_view name(Activation activation) {
-  return detail::name_in({"none", "relu", "gelu", "gelu_tanh", "silu", "swiglu", "geglu", "geglu_tanh"}, activation);
+  return detail::name_in(
+      {"none", "relu", "gelu", "gelu_tanh", "silu", "swiglu", "geglu", "geglu_tanh", "clamped_swiglu"}, activation);
 }
+constexpr std::string_view name(Groups groups) { return detail::name_in({"none", "along_m", "along_k"}, groups); }
 constexpr std::string_view name(Reduction reduction) {
   return detail::name_in({"automatic", "parallel", "serial", "cluster", "stream_k"}, reduction);
 }

@@ -44,6 +44,13 @@ struct Options {
   AnyView gradient_at{};           // D's extents: multiply by the activation's derivative here, instead of applying it
   AnyMutableView sums{};           // takes the sum of each of D's columns if it is one row, or of each row if a column
   AnyMutableView amax{};           // 1 x 1: takes the largest magnitude in all of D's batches
+
+  // For mixtures of experts. The host never reads `ends` or `gather`, which are contiguous vectors of s32.
+  Groups groups = Groups::none;
+  AnyView ends{};                   // where each group ends, along M or K
+  AnyView gather{};                 // along M: the row of A that each row of D takes; zeros if A has no such row
+  bool zero_ungrouped_rows = false; // along M: set D's rows past the last end to 0, instead of leaving them
+  bool interleaved_gates = false;   // a gated activation's gate and up columns take turns in B
 };
 
 namespace detail {
@@ -52,8 +59,9 @@ namespace detail {
 constexpr bool same_elements(const AnyView& a, const AnyView& b) {
   bool same_start = false;
   visit(Elements{}, a.type, [&]<class T>(T) { same_start = a.pointer.as<T>() == b.pointer.as<T>(); });
-  return same_start && a.batches == b.batches && (a.batches == 1 || a.batch_stride == b.batch_stride) &&
-         (a.rows == 1 || a.offset(1, 0) == b.offset(1, 0)) && (a.columns == 1 || a.offset(0, 1) == b.offset(0, 1));
+  return same_start && a.past_pointers == b.past_pointers && a.batches == b.batches &&
+         (a.batches == 1 || a.batch_stride == b.batch_stride) && (a.rows == 1 || a.offset(1, 0) == b.offset(1, 0)) &&
+         (a.columns == 1 || a.offset(0, 1) == b.offset(0, 1));
 }
 
 // The arguments of one call.
@@ -63,9 +71,10 @@ struct Problem {
   AnyMutableView d;
   Options options;
 
-  [[nodiscard]] constexpr Index m() const { return a.rows; }
+  [[nodiscard]] constexpr Index m() const { return options.gather.given() ? d.rows : a.rows; }
   [[nodiscard]] constexpr Index n() const { return b.columns; } // twice D's when gated
   [[nodiscard]] constexpr Index k() const { return a.columns; }
+  [[nodiscard]] constexpr Index group_count() const { return options.ends.size(); }
   // A gated activation halves B's columns, and its gradient doubles them.
   [[nodiscard]] constexpr bool gated() const { return is_gated(options.activation) && !options.gradient_at.given(); }
   [[nodiscard]] constexpr int halves_of_d() const { return is_gated(options.activation) && !gated() ? 2 : 1; }
@@ -81,7 +90,9 @@ struct Problem {
   // Whether a valid problem leaves D as it is, so that nothing need be launched unless a user's epilogue follows.
   [[nodiscard]] constexpr bool changes_nothing() const {
     if (d.empty()) return true;
-    if (reads_operands() || trains() || options.beta.is_pointer() || options.beta.value != c64(1)) return false;
+    if (reads_operands() || trains() || options.zero_ungrouped_rows || options.beta.is_pointer() ||
+        options.beta.value != c64(1))
+      return false;
     return options.activation == Activation::none && !options.bias.given() && !options.row_scale.given() &&
            !options.column_scale.given() && !options.residual.given() && same_elements(options.c, d);
   }

@@ -34,6 +34,10 @@ enum class Rule {
   multicast_slices = 25,
   schedule_needs_wgmma = 26,
   cooperative_tile = 27,
+  grouped_type = 28,
+  grouped_order = 29,
+  gather_needs_groups = 30,
+  gather_cluster = 31,
 };
 
 namespace detail {
@@ -76,6 +80,10 @@ constexpr RuleFacts facts(Rule rule) {
   case Rule::multicast_slices:      return {"multicast_slices",      RuleGroup::cluster};
   case Rule::schedule_needs_wgmma:  return {"schedule_needs_wgmma",  RuleGroup::schedule};
   case Rule::cooperative_tile:      return {"cooperative_tile",      RuleGroup::schedule};
+  case Rule::grouped_type:          return {"grouped_type",          RuleGroup::tile};
+  case Rule::grouped_order:         return {"grouped_order",         RuleGroup::alignment};
+  case Rule::gather_needs_groups:   return {"gather_needs_groups",   RuleGroup::schedule};
+  case Rule::gather_cluster:        return {"gather_cluster",        RuleGroup::cluster};
   } // clang-format on
   return {"unknown", RuleGroup::all};
 }
@@ -156,6 +164,13 @@ private:
     case Rule::cooperative_tile:
       return text(is, ", but two warpgroups share a cooperative tile and need a multiple of ", limit,
                   "; pingpong takes multiples of 64");
+    case Rule::grouped_type: return text("a.type has ", value, " bits, but a group must start on a whole byte");
+    case Rule::grouped_order:
+      return text(field, " is ", static_cast<Order>(value), ", but ", c.gather ? "gathering" : "TMA",
+                  " cannot start a group inside a line and needs ", static_cast<Order>(limit),
+                  "; matmul takes any order");
+    case Rule::gather_needs_groups: return text("groups is ", c.groups, ", but gather needs along_m");
+    case Rule::gather_cluster: return text(is, ", but blocks cannot share gathered rows, so the limit is ", limit);
     }
     return {};
   }

@@ -1,9 +1,8 @@
 // The checks that every call makes on its arguments before anything is written.
 #pragma once
 
-#include "options.hpp"
 #include "overlap.hpp"
-#include "status.hpp"
+#include "validate_groups.hpp"
 
 namespace gemm::detail {
 
@@ -58,13 +57,14 @@ constexpr Status validate_shapes(const Problem& problem) {
   if (a.columns != b.rows)
     return invalid("A is ", extents(a), " and B is ", extents(b), ": A's columns must equal B's rows");
   if (!is_known(options.activation)) return invalid("the activation is not one of gemm::Activation");
-  if (d.rows != a.rows || d.columns * (problem.gated() ? 2 : 1) != b.columns * problem.halves_of_d())
-    return invalid("D is ", extents(d), ", but A times B is ", a.rows, " x ", b.columns,
+  if (d.rows != problem.m() || d.columns * (problem.gated() ? 2 : 1) != b.columns * problem.halves_of_d())
+    return invalid("D is ", extents(d), ", but A times B is ", problem.m(), " x ", b.columns,
                    problem.gated()              ? ", and a gated activation needs D half as wide"
                    : problem.halves_of_d() == 2 ? ", and a gated activation's gradient needs D twice as wide"
                                                 : "");
   if (d.conjugate) return invalid("D cannot be a conjugated view");
-  if (batches_overlap(d)) return invalid("D's batches overlap each other: its batch stride is ", d.batch_stride);
+  if (d.is_pointer_array() ? d.batches > 1 && d.batch_stride == 0 : batches_overlap(d))
+    return invalid("D's batches overlap each other: its batch stride is ", d.batch_stride);
   return {};
 }
 
@@ -117,8 +117,8 @@ constexpr Status validate_epilogue(const Problem& problem) {
     return (view.rows == rows && view.columns == columns) || (view.rows == 1 && view.columns == 1);
   };
   if (bias.given()) {
-    if (!spans(bias, 1, b.columns) && !spans(bias, a.rows, 1))
-      return invalid("bias is ", extents(bias), ": it must be 1 x ", b.columns, " or ", a.rows, " x 1");
+    if (!spans(bias, 1, b.columns) && !spans(bias, d.rows, 1))
+      return invalid("bias is ", extents(bias), ": it must be 1 x ", b.columns, " or ", d.rows, " x 1");
     if (value == Type::f32 ? !can_store(value, bias.type) : bias.type != value)
       return invalid("bias is ", bias.type, ", but ", d.type, " output needs ",
                      value == Type::f32 ? "f16, bf16 or f32" : name(value));
@@ -130,8 +130,10 @@ constexpr Status validate_epilogue(const Problem& problem) {
     if (spans(scale, rows, columns)) return Status{};
     return invalid(label, " is ", extents(scale), ": it must be ", rows, " x ", columns, " or 1 x 1");
   };
-  GEMM_TRY(validate_scale("row_scale", options.row_scale, a.rows, 1));
+  GEMM_TRY(validate_scale("row_scale", options.row_scale, d.rows, 1));
   GEMM_TRY(validate_scale("column_scale", options.column_scale, 1, b.columns));
+  if (options.interleaved_gates && !is_gated(options.activation))
+    return invalid("interleaved_gates is for a gated activation, but the activation is ", options.activation);
   if (!can_activate(options.activation, value))
     return unsupported("the activation ", options.activation, " cannot be used with ", d.type, " output");
   return {};
@@ -155,6 +157,10 @@ constexpr Status validate_training(const Problem& problem) {
   GEMM_TRY(problem.sums_columns() ? require("sums", options.sums, 1, d.columns)
                                   : require("sums", options.sums, d.rows, 1));
   GEMM_TRY(require("amax", options.amax, 1, 1));
+  if (d.is_pointer_array())
+    return unsupported("D cannot be a pointer array in a product with the options for training");
+  if (options.interleaved_gates && (options.pre_activation.given() || options.gradient_at.given()))
+    return unsupported("interleaved_gates cannot be used with pre_activation or gradient_at");
   if (options.gradient_at.given() && options.activation == Activation::none)
     return invalid("gradient_at is given, but there is no activation to take the derivative of");
   return {};
@@ -182,6 +188,8 @@ constexpr Status for_each_input(const Problem& problem, auto check) {
   if (!options.beta.is_known_zero()) GEMM_TRY(check("C", options.c));
   if (options.residual.given()) GEMM_TRY(check("residual", options.residual));
   if (options.gradient_at.given()) GEMM_TRY(check("gradient_at", options.gradient_at));
+  if (options.ends.given()) GEMM_TRY(check("ends", options.ends));
+  if (options.gather.given()) GEMM_TRY(check("gather", options.gather));
   if (options.bias.given()) GEMM_TRY(check("bias", options.bias));
   if (options.row_scale.given()) GEMM_TRY(check("row_scale", options.row_scale));
   return options.column_scale.given() ? check("column_scale", options.column_scale) : Status{};
@@ -202,9 +210,28 @@ constexpr Status validate_extra_outputs(const Problem& problem) {
     if (view.batches != batches) return invalid(label, " has ", view.batches, " batches: it needs ", batches);
     if (view.conjugate || view.interleave != 1)
       return unsupported(label, " cannot be a conjugated or interleaved view");
+    if (view.is_pointer_array()) return unsupported(label, " cannot be a pointer array");
     if (!batches_overlap(view)) return Status{};
     return invalid(label, "'s batches overlap each other: its batch stride is ", view.batch_stride);
   });
+}
+
+// `view` is one of the problem's own, since its address says which.
+constexpr Status validate_input(const Problem& problem, std::string_view label, const AnyView& view) {
+  const Options& options = problem.options;
+  const bool is_operand = &view == &problem.a || &view == &problem.b;
+  const bool is_added = &view == &options.c || &view == &options.residual;
+  GEMM_TRY(validate_geometry(label, view, view.type, Access::read));
+  if (!is_operand && (view.conjugate || view.interleave != 1))
+    return unsupported(label, " cannot be a conjugated or interleaved view");
+  if (view.is_pointer_array() && !is_operand && !is_added) return unsupported(label, " cannot be a pointer array");
+  if (view.is_pointer_array() && (options.groups != Groups::none || problem.trains()))
+    return unsupported(label, " cannot be a pointer array in a product with groups or the options for training");
+  if (view.batches == 1) return {};
+  if (options.groups != Groups::none) return validate_batches_in_groups(problem, label, view);
+  if (view.batches == problem.d.batches) return {};
+  return invalid(label, " has ", view.batches, " batches and D has ", problem.d.batches,
+                 ": an input needs as many as D, or one");
 }
 
 // Everything that does not depend on where the pointers point.
@@ -213,19 +240,13 @@ constexpr Status validate(const Problem& problem) {
   GEMM_TRY(validate_types(problem));
   GEMM_TRY(validate_epilogue(problem));
   GEMM_TRY(validate_tuning(problem.options));
+  GEMM_TRY(validate_groups(problem));
   if (problem.trains()) {
     GEMM_TRY(validate_training(problem));
     GEMM_TRY(validate_extra_outputs(problem));
   }
-  return for_each_input(problem, [&](std::string_view label, const AnyView& view) {
-    GEMM_TRY(validate_geometry(label, view, view.type, Access::read));
-    if (view.batches != 1 && view.batches != problem.d.batches)
-      return invalid(label, " has ", view.batches, " batches and D has ", problem.d.batches,
-                     ": an input needs as many as D, or one");
-    if (&view != &problem.a && &view != &problem.b && (view.conjugate || view.interleave != 1))
-      return unsupported(label, " cannot be a conjugated or interleaved view");
-    return Status{};
-  });
+  return for_each_input(
+      problem, [&](std::string_view label, const AnyView& view) { return validate_input(problem, label, view); });
 }
 
 } // namespace gemm::detail

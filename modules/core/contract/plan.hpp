@@ -156,7 +156,7 @@ constexpr void plan_hopper(Plan& plan) {
   const bool tma = min(alignment_bytes(plan.a), alignment_bytes(plan.b)) >= 16;
   plan.loader = tma ? Loader::tma : Loader::cp_async;
   plan.store = alignment_bytes(plan.d) >= 16 ? Store::tma : Store::registers;
-  if (tma && plan.tile == Tile{} && plan.cluster == Cluster{}) plan.cluster = {2, 1};
+  if (tma && plan.tile == Tile{} && plan.cluster == Cluster{} && plan.groups != Groups::along_m) plan.cluster = {2, 1};
   const bool narrow = promotes(plan) || plan.schedule == Schedule::pingpong || plan.tile.m > 128;
   fill_in(plan.tile, {128, narrow ? 128 : 256, 1024 / bits(plan.a.type)});
   if (plan.schedule == Schedule::automatic)
@@ -168,6 +168,7 @@ constexpr void plan_hopper(Plan& plan) {
   plan.accumulator_registers = (plan.warp_tile.m + (promotes(plan) ? 16 : 0)) * plan.warp_tile.n / 32;
 
   plan_swizzled_stage(plan);
+  if (plan.gather) plan.stage[0].loader = Loader::cp_async;
   SharedMemoryMap& shared = plan.shared;
   constexpr int buffers_bytes = hopper_consumer_warps * staging_buffer_bytes;
   int room = limits(plan.arch).shared_bytes - hopper_barrier_bytes - buffers_bytes;
@@ -175,7 +176,7 @@ constexpr void plan_hopper(Plan& plan) {
   shared.staging_offset = plan.stages * shared.stage_bytes;
   // A small block leaves half of the SM to the next kernel's, which then sets itself up early.
   const int half_room = room - (limits(plan.arch).shared_bytes + 1024) / 2;
-  if (tma && shared.staging_offset <= half_room && plan.accumulator_registers <= 32) {
+  if (tma && shared.staging_offset <= half_room && plan.accumulator_registers <= 32 && plan.groups == Groups::none) {
     plan.blocks_per_sm = 2;
     room = half_room;
   }
@@ -185,7 +186,7 @@ constexpr void plan_hopper(Plan& plan) {
 
   // setmaxnreg moves registers from the producer to the consumers, in steps of 8.
   const int pool = 3 * (registers_per_sm / (plan.threads * plan.blocks_per_sm) / 8 * 8);
-  plan.producer_registers = tma ? 24 : 72;
+  plan.producer_registers = (tma ? 24 : 72) + (plan.groups == Groups::along_m ? 16 : 0); // for finding a tile's group
   plan.registers = (pool - plan.producer_registers) / 16 * 8;
   plan.producer_registers = pool - 2 * plan.registers;
 }

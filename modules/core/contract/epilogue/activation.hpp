@@ -51,6 +51,9 @@ public:
     cubic_ = Real(-0.1029432395800235);
   }
 
+  // x sigmoid(slope * x)
+  constexpr explicit TimesSigmoid(double slope) : linear_(Real(-1.4426950408889634 * slope)) {}
+
   // Whether the activation is one of those.
   constexpr explicit operator bool() const { return linear_ != 0; }
 
@@ -88,6 +91,26 @@ private:
 #endif
     return x / by;
   }
+};
+
+// gpt-oss's gated activation. NaN passes through the clamps, and so does a gradient at their very ends.
+template <std::floating_point Real> class ClampedSwiglu {
+public:
+  static constexpr Real value(Real gate, Real up) { return TimesSigmoid<Real>(slope)(min(gate, limit)) * factor(up); }
+
+  // Replaces the inputs with their gradients.
+  static constexpr void differentiate(Real gradient, Real& gate, Real& up) {
+    const Real clamped = min(gate, limit);
+    const Rise<Real> at = TimesSigmoid<Real>(slope).rise(clamped);
+    gate = gate > limit ? 0 : gradient * factor(up) * at.derivative;
+    up = up > limit || up < -limit ? 0 : gradient * (clamped * at.factor);
+  }
+
+private:
+  static constexpr double slope = 1.702;
+  static constexpr Real limit = 7;
+
+  static constexpr Real factor(Real up) { return max(min(up, limit), -limit) + 1; }
 };
 
 // The normal distribution's mass below x, which GELU multiplies x by.

@@ -31,9 +31,15 @@ struct Term {
   int column_stride = 0;
   Type type = Type::f32;
   Use use = Use::none;
+  Index past_pointers = -1; // as in AnyView. Only C and the residual can be pointer arrays
 
   constexpr explicit operator bool() const { return use != Use::none; }
   [[nodiscard]] constexpr bool is_vector() const { return use == Use::scale || use == Use::bias; }
+
+  template <class T> [[nodiscard]] constexpr const T* matrix(int batch) const {
+    if (past_pointers < 0) return data.as<T>() + batch * batch_stride;
+    return reinterpret_cast<const T* const*>(data.as<T>())[batch * batch_stride] + past_pointers;
+  }
 
   template <class Value> constexpr void store(Position at, Value value) const {
     const Index element = at.batch * batch_stride + Index{at.row} * row_stride + Index{at.column} * column_stride;
@@ -57,6 +63,7 @@ struct Formula {
   Factor factor;
   Activation activation = Activation::none;
   int up_offset = 0;   // from a gate column to its up column; 0 if not gated
+  int gate_step = 1;   // from one gate column to the next
   int early_terms = 0; // how many apply before the activation
   int term_count = 0;
   Term terms[5] = {};
@@ -100,6 +107,13 @@ struct Formula {
 
   template <class Value, int count>
   constexpr void activate_and_gate(Value (&values)[count], bool gated, const Value (&up_values)[count]) const {
+    if constexpr (std::floating_point<Value>) {
+      if (gated && activation == Activation::clamped_swiglu) {
+#pragma unroll
+        for (int i = 0; i < count; ++i) values[i] = ClampedSwiglu<Value>::value(values[i], up_values[i]);
+        return;
+      }
+    }
     activate(activation, values);
     if constexpr (std::floating_point<Value>) {
       if (!gated) return;
@@ -120,6 +134,11 @@ struct Formula {
   // The same for a gated one, whose two gradients replace its inputs.
   template <std::floating_point Value, int count>
   constexpr void differentiate_gated(const Value (&values)[count], Value (&gates)[count], Value (&ups)[count]) const {
+    if (activation == Activation::clamped_swiglu) {
+#pragma unroll
+      for (int i = 0; i < count; ++i) ClampedSwiglu<Value>::differentiate(values[i], gates[i], ups[i]);
+      return;
+    }
     with_derivatives(activation, gates, [&](int i, Value activated, Value derivative) {
       gates[i] = values[i] * ups[i] * derivative;
       ups[i] = values[i] * activated;
@@ -173,8 +192,9 @@ private:
         scale(values, by);
       }
       const int offset = pass == up_pass ? up_offset : pass == late_pass ? late_offset : 0;
+      const int step = can_gate && pass != late_pass ? gate_step : 1;
       apply_terms<Terms::any>(values, pass == late_pass ? early_terms : 0, pass == late_pass ? term_count : early_terms,
-                              [&](const Term& term) { return gather<Value, count>(term, offset, where); });
+                              [&](const Term& term) { return gather<Value, count>(term, offset, where, step); });
       if (pass != late_pass) after_early_terms(pass == up_pass, gated, up_values);
       if constexpr (can_gate) {
         if (pass != up_pass) continue;
@@ -184,14 +204,14 @@ private:
     }
   }
 
-  template <class Value, int count> static constexpr auto gather(const Term& term, int column_offset, auto where) {
+  template <class Value, int count>
+  static constexpr auto gather(const Term& term, int column_offset, auto where, int column_step = 1) {
     Value elements[count] = {};
     visit(OutputsOf<Value>{}, term.type, [&]<class T>(T) {
-      const T* data =
-          term.data.as<T>() + where(0).batch * term.batch_stride + Index{column_offset} * term.column_stride;
+      const T* data = term.matrix<T>(where(0).batch) + Index{column_offset} * term.column_stride;
       const auto load = [&](int i) {
         const T* row = data + Index{where(i).row} * term.row_stride;
-        return convert<Value>(row[Index{where(i).column} * term.column_stride]);
+        return convert<Value>(row[Index{where(i).column * column_step} * term.column_stride]);
       };
       if constexpr (sizeof(T) > 1) {
 #pragma unroll
