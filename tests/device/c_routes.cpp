@@ -21,6 +21,7 @@ gemm_view to_c(const AnyView& view) {
   out.conjugate = view.conjugate ? 1 : 0;
   out.batches = view.batches;
   out.batch_stride = view.batch_stride;
+  out.pointer_array = view.is_pointer_array() ? 1 : 0;
   return out;
 }
 
@@ -35,6 +36,7 @@ gemm_status with_structs(const Call& call, auto function) {
   const gemm_view row_scale = to_c(from.row_scale), column_scale = to_c(from.column_scale);
   const gemm_view residual = to_c(from.residual), pre_activation = to_c(from.pre_activation);
   const gemm_view gradient_at = to_c(from.gradient_at), sums = to_c(from.sums), amax = to_c(from.amax);
+  const gemm_view ends = to_c(from.ends), gather = to_c(from.gather);
   const auto address = [](const Scalar& scalar) {
     return scalar.is_pointer() ? std::bit_cast<const void*>(scalar.pointer) : nullptr;
   };
@@ -56,6 +58,11 @@ gemm_status with_structs(const Call& call, auto function) {
   options.gradient_at = from.gradient_at.given() ? &gradient_at : nullptr;
   options.sums = from.sums.given() ? &sums : nullptr;
   options.amax = from.amax.given() ? &amax : nullptr;
+  options.ends = from.ends.given() ? &ends : nullptr;
+  options.gather = from.gather.given() ? &gather : nullptr;
+  options.groups = static_cast<gemm_groups>(from.groups);
+  options.zero_ungrouped_rows = from.zero_ungrouped_rows ? 1 : 0;
+  options.interleaved_gates = from.interleaved_gates ? 1 : 0;
   options.stream = from.stream;
   options.workspace = from.workspace.data;
   options.workspace_bytes = from.workspace.bytes;
@@ -82,16 +89,25 @@ private:
   c64 storage_ = 0;
 };
 
+char transpose(const AnyView& view) { return view.order == Order::column_major ? 'N' : view.conjugate ? 'C' : 'T'; }
+
 Status call_blas(const Call& call) {
   const auto& [a, b, d, options, addend] = call;
-  const auto transpose = [](const AnyView& view) {
-    return view.order == Order::column_major ? 'N' : view.conjugate ? 'C' : 'T';
-  };
   const HostScalar alpha(options.alpha, d.type);
   const HostScalar beta(options.beta, d.type);
   return from_c(gemm_blas(options.stream, transpose(a), transpose(b), d.rows, d.columns, a.columns, alpha.address(),
                           a.data(), to_c(a.type), a.pitch, b.data(), to_c(b.type), b.pitch, beta.address(), d.data(),
                           to_c(d.type), d.pitch));
+}
+
+Status call_batched_blas(const Call& call) {
+  const auto& [a, b, d, options, addend] = call;
+  const HostScalar alpha(options.alpha, d.type);
+  const HostScalar beta(options.beta, d.type);
+  return from_c(gemm_blas_batched(options.stream, transpose(a), transpose(b), d.rows, d.columns, a.columns,
+                                  alpha.address(), static_cast<const void* const*>(a.data()), to_c(a.type), a.pitch,
+                                  static_cast<const void* const*>(b.data()), to_c(b.type), b.pitch, beta.address(),
+                                  static_cast<void* const*>(d.data()), to_c(d.type), d.pitch, d.batches));
 }
 
 std::size_t workspace_in_c(const Call& call) {
@@ -107,5 +123,6 @@ Route through_c_api() {
 }
 
 Route through_blas() { return {"gemm_blas", call_blas}; }
+Route through_batched_blas() { return {"gemm_blas_batched", call_batched_blas}; }
 
 } // namespace harness

@@ -1,6 +1,7 @@
 module;
 #include "configs/foreign.hpp"
 #include "configs/formats.hpp"
+#include "configs/groups.hpp"
 #include "configs/policies.hpp"
 #include "configs/required.hpp"
 #include "configs/typical.hpp"
@@ -40,6 +41,8 @@ Routes kernels(Group group) {
   case Group::formats:
     return from<formats_tma, formats_cp_async, formats_sm89, formats_sm80, formats_sm75, formats_simt>();
   case Group::foreign: return from<foreign>();
+  case Group::grouped:
+    return joined({from<grouped_sm90, grouped_sm80, grouped_sm75>(), through_each<grouped_with_functor, MaskedSum>()});
   }
   return {};
 }

@@ -20,18 +20,21 @@ enum class Group {
   wmma,
   formats,
   foreign,
+  grouped,
 };
 
 using Wanted = std::function<bool(const Plan&)>;
 
 Routes kernels(Group group);
 Routes kernels(Group group, const Wanted& wanted);
-// From every group but own_epilogue and foreign.
+// From every group but own_epilogue, foreign and grouped.
 Routes kernels(const Wanted& wanted);
 
 Route through_c_api();
 // For one column-major D that is also C.
 Route through_blas();
+// The same for pointer arrays.
+Route through_batched_blas();
 
 // matmul and the C API, and then `others`.
 Routes library_and(const Routes& others = {});
@@ -55,6 +58,8 @@ struct Format {
 
   // Whether this build has it on this GPU.
   [[nodiscard]] bool available() const;
+  // Whether matmul has kernels for it with groups, if it is available.
+  [[nodiscard]] bool has_groups() const { return !tf32 && !is_integer(a) && !is_complex(a); }
   // The accumulator's type comes first.
   [[nodiscard]] std::vector<Type> outputs() const;
   // `test` in this format.

@@ -32,6 +32,7 @@ struct Layout {
   Index batch_gap = 0; // in units of the alignment
   bool conjugate = false;
   std::optional<Index> pitch{}; // replaces the pitch that the fields above give, even if lines then overlap
+  bool pointer_array = false;   // the GPU finds the batches through pointers
 };
 
 enum class Span { none, one, rows, columns };
@@ -50,6 +51,12 @@ struct Shape {
   Index n = 0; // B's columns: twice D's when gated, and half of them in a gated gradient
   Index k = 0;
   Index batches = 1;
+};
+
+// A's rows are picked at random.
+struct Gather {
+  Index rows = 0;           // of A
+  bool bad_indices = false; // a third of them are outside A
 };
 
 // The arguments of one launch.
@@ -90,7 +97,7 @@ struct Refusal {
 
 enum class Scratch { pool, exact_workspace, one_byte_short };
 
-// Operands that the call must not read are left as NaN: A and B at alpha 0, and C at beta 0.
+// Operands that the call must not read are left as NaN: A and B at alpha 0, C at beta 0, and what is in no group.
 struct Case {
   Route route{};
   Shape shape{};
@@ -111,7 +118,10 @@ struct Case {
   std::optional<Layout> gradient_at{};
   Term sums{}; // it spans D's columns or its rows, and has a batch for each of D's
   bool amax = false;
-  Options options{}; // the harness fills in the scalars, the views, the stream and the workspace
+  std::vector<std::int32_t> ends{}; // see grouped()
+  std::optional<Gather> gather{};
+  bool nan_in_odd_groups = false; // along K
+  Options options{};              // the harness fills in the scalars, the views, the stream and the workspace
   Scratch scratch = Scratch::pool;
   int runs = 1;       // all of which must give the same bits
   bool tight = false; // allocations end with their tensors, so that memcheck sees every stray access
@@ -137,7 +147,8 @@ constexpr bool is_unsigned(Type type) { return type == Type::u8 || type == Type:
 constexpr bool is_fp8(Type type) { return type == Type::e4m3 || type == Type::e5m2; }
 constexpr bool is_complex(Type type) { return type == Type::c32 || type == Type::c64; }
 constexpr bool is_gated(Activation activation) {
-  return activation == Activation::swiglu || activation == Activation::geglu || activation == Activation::geglu_tanh;
+  return activation == Activation::swiglu || activation == Activation::geglu || activation == Activation::geglu_tanh ||
+         activation == Activation::clamped_swiglu;
 }
 bool trains(const Options& options) {
   return options.pre_activation.given() || options.gradient_at.given() || options.sums.given() || options.amax.given();

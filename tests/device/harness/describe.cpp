@@ -26,7 +26,7 @@ std::string tensor(const char* label, const Layout& layout) {
                      number("align", layout.alignment) + flag("odd-pitch", layout.odd_pitch) +
                          number("pad", layout.padding) + number("offset", layout.offset) +
                          batches[static_cast<int>(layout.batches)] + number("gap", layout.batch_gap) +
-                         flag("conjugate", layout.conjugate) +
+                         flag("conjugate", layout.conjugate) + flag("pointers", layout.pointer_array) +
                          (layout.pitch ? std::format(" pitch={}", *layout.pitch) : ""));
 }
 
@@ -41,8 +41,20 @@ std::string settings(const Options& options) {
   return named("activation", options.activation) + number("split_k", options.split_k) +
          named("reduction", options.reduction) + flag("batch_invariant", options.batch_invariant) +
          number("max_sms", options.max_sms) + named("popcount", options.popcount) + flag("tf32", options.tf32) +
-         flag("fast_accumulation", options.fast_accumulation) +
+         flag("fast_accumulation", options.fast_accumulation) + flag("interleaved_gates", options.interleaved_gates) +
          (options.kernel.empty() ? "" : std::format(" kernel={}", options.kernel));
+}
+
+std::string grouping(const Case& test) {
+  if (test.ends.empty()) return "";
+  constexpr std::size_t most_shown = 40;
+  std::string text = named("groups", test.options.groups) + std::format(" {} ends=", test.ends.size());
+  for (std::size_t group = 0; group + 1 < test.ends.size() && group < most_shown; ++group)
+    text += std::format("{},", test.ends[group]);
+  text += std::format("{}{}", test.ends.size() > most_shown + 1 ? "...," : "", test.ends.back());
+  if (test.gather) text += number("gather", test.gather->rows, -1) + flag("bad-indices", test.gather->bad_indices);
+  return text + flag("zero_ungrouped_rows", test.options.zero_ungrouped_rows) +
+         flag("NaN-in-odd-groups", test.nan_in_odd_groups);
 }
 
 } // namespace
@@ -57,7 +69,7 @@ std::string describe(const Case& test) {
          tensor("row_scale", test.row_scale) + tensor("column_scale", test.column_scale) +
          (test.pre_activation ? tensor("pre_activation", *test.pre_activation) : "") +
          (test.gradient_at ? tensor("gradient_at", *test.gradient_at) : "") + tensor("sums", test.sums) +
-         flag("amax", test.amax) + settings(test.options) +
+         flag("amax", test.amax) + grouping(test) + settings(test.options) +
          flag("workspace", test.scratch == Scratch::exact_workspace) +
          flag("short-workspace", test.scratch == Scratch::one_byte_short) + number("runs", test.runs, 1);
 }
@@ -68,7 +80,8 @@ std::string describe(const Plan& plan) {
                                                      : std::format("warp={}", crossed(plan.warp_tile));
   return std::format("{} {} {} {}{} stages={} sums={}{}", name(plan.arch), name(plan.math), crossed(plan.tile), shape,
                      plan.math == Math::wmma ? " instruction=" + crossed(plan.instruction) : "", plan.stages,
-                     name(plan.accumulator), flag("fast", plan.fast_accumulation));
+                     name(plan.accumulator),
+                     flag("fast", plan.fast_accumulation) + named("groups", plan.groups) + flag("gather", plan.gather));
 }
 
 std::string describe(const Choice& choice) {

@@ -9,6 +9,7 @@ export module harness;
 export import :cases;
 export import :dice;
 export import :graph;
+export import :groups;
 export import :machine;
 export import :tensor;
 export import :trial;
@@ -91,6 +92,7 @@ std::vector<Split> splits(const Route& route, int slices);
 Case with(Split split, Case test);
 
 // What every kernel must get right: ragged edges, a pipeline that wraps, several tiles for a block, and each reduction.
+// A grouped kernel gets groups in place of batches and reductions.
 Cases ragged_cases(const Routes& kernels);
 
 } // namespace harness

@@ -43,6 +43,15 @@ struct Shifted {
   }
 };
 
+Status multiply(const Call& call, bool own_epilogue, Position origin = {}) {
+  const auto& [a, b, d, options, addend] = call;
+  if (!own_epilogue) return reference(a, b, d, options);
+  const Shifted functor{{addend}, origin};
+  // Those kernels all write f16, and the tolerance asks for the result before it is rounded.
+  if (d.type == Type::f32) return reference(a, b, d.as<float>(), options, functor);
+  return reference(a, b, d.as<f16>(), options, functor);
+}
+
 Status multiply_block(const Call& call, bool own_epilogue, Interval rows, Interval columns, Interval batches) {
   const Interval depth{0, call.a.columns};
   const Interval b_columns = is_gated(call.options.activation) ? Interval{0, call.b.columns} : columns;
@@ -53,12 +62,8 @@ Status multiply_block(const Call& call, bool own_epilogue, Interval rows, Interv
   for (AnyView* term : {&options.c, &options.residual}) *term = part(*term, rows, columns, batches);
   for (AnyView* term : {&options.bias, &options.row_scale, &options.column_scale})
     *term = part(*term, rows, b_columns, batches);
-  if (!own_epilogue) return reference(a, b, d, options);
   const Position origin{static_cast<int>(rows.first), static_cast<int>(columns.first), static_cast<int>(batches.first)};
-  const Shifted functor{{call.addend}, origin};
-  // Those kernels all write f16, and the tolerance asks for the result before it is rounded.
-  if (d.type == Type::f32) return reference(a, b, d.as<float>(), options, functor);
-  return reference(a, b, d.as<f16>(), options, functor);
+  return multiply({a, b, d, options, call.addend}, own_epilogue, origin);
 }
 
 } // namespace
@@ -66,7 +71,7 @@ Status multiply_block(const Call& call, bool own_epilogue, Interval rows, Interv
 Status oracle(const Call& call, bool own_epilogue) {
   const AnyMutableView& d = call.d;
   if (d.empty()) return reference(call.a, call.b, d, call.options);
-  if (trains(call.options)) return multiply_block(call, own_epilogue, {0, d.rows}, {0, d.columns}, {0, d.batches});
+  if (trains(call.options) || call.options.groups != Groups::none) return multiply(call, own_epilogue);
   constexpr Index products_per_thread = 1 << 24;
   const Index products = d.rows * call.b.columns * (call.a.columns + 32); // the epilogue costs about 32 of them
   const Cut rows{d.rows, 256};

@@ -39,6 +39,32 @@ void add_ragged_cases(Cases& cases, const Route& kernel, const Plan& plan) {
   }
 }
 
+void add_ragged_groups(Cases& cases, const Route& kernel, const Plan& plan) {
+  const Grouping grouping = grouping_of(plan);
+  const auto add = [&](const Sizes& sizes, const Case& test, Index spare) {
+    cases.push_back(on(kernel, grouped(grouping, sizes, test, spare)));
+  };
+  const int m = plan.tile.m * plan.cluster.m;
+  const Index n = Index{plan.tile.n} * plan.cluster.n;
+  const int k = plan.tile.k;
+  const bool along_k = grouping == Grouping::along_k;
+  const int unit = along_k ? k : m;
+  const Index side = along_k ? m : k;
+  const Sizes ragged{0, unit + 1, 1, 0, (along_k ? plan.stages + 1 : 2) * unit + 3, unit / 2, unit - 1, 0};
+  add({1, 2}, {.shape = {0, 5, 7}}, 0);
+  add({unit, 2 * unit}, {.shape = {0, n, 2 * side}}, 0);
+  add(ragged,
+      {.shape = {0, n + 17, along_k ? side + 9 : (plan.stages + 1) * side + 3},
+       .d = {.padding = 9},
+       .alpha = 3,
+       .beta = 2},
+      5);
+  add(ragged,
+      {.shape = {0, n + 8, 2 * side + 1},
+       .options = {.max_sms = plan.cluster.m * plan.cluster.n, .zero_ungrouped_rows = true}},
+      unit + 5);
+}
+
 // The slices share a cluster of at most 8 blocks, and each keeps its sums in its stages.
 bool sums_in_cluster(const Plan& plan, int slices) {
   return plan.math == Math::wgmma && slices * plan.cluster.m * plan.cluster.n <= 8 &&
@@ -106,7 +132,8 @@ Case with(Split split, Case test) {
 Cases ragged_cases(const Routes& kernels) {
   Cases cases;
   for (const Route& kernel : kernels)
-    if (kernel.plan) add_ragged_cases(cases, kernel, *kernel.plan);
+    if (kernel.plan)
+      (kernel.plan->groups == Groups::none ? add_ragged_cases : add_ragged_groups)(cases, kernel, *kernel.plan);
   return cases;
 }
 

@@ -39,6 +39,10 @@ template <class T> c64 widen(T element) {
   else return static_cast<double>(element);
 }
 
+template <class T> bool is_poison(T element) {
+  return std::ranges::count(std::bit_cast<std::array<std::byte, sizeof(T)>>(element), poison) == sizeof(T);
+}
+
 // Calls `action(row, column, batch)` for each element, in the order of memory.
 void for_each_element(const AnyMutableView& view, auto action) {
   if (view.empty()) return;
@@ -134,6 +138,14 @@ AnyMutableView place(const Layout& layout, Index rows, Index columns, Index batc
   return view;
 }
 
+AnyMutableView behind(const void* pointers, const AnyMutableView& view) {
+  AnyMutableView array = pointer_array(static_cast<float* const*>(pointers), view.batches, view.rows, view.columns,
+                                       view.order, view.pitch);
+  array.type = view.type;
+  array.conjugate = view.conjugate;
+  return array;
+}
+
 Spread spread(Type type, Values values, int largest_small_integer) {
   if (type == Type::b1) return {};
   if (values == Values::integers) return {static_cast<double>(largest_small_integer), true};
@@ -212,6 +224,9 @@ std::string wrong_elements(const AnyMutableView& got, const AnyMutableView& expe
     for_each_element(results, [&](Index row, Index column, Index batch) {
       const c64 result = widen(results(row, column, batch));
       const c64 want = widen(wanted(row, column, batch));
+      if (std::isnan(want.real) && std::isnan(result.real) &&
+          is_poison(wanted(row, column, batch)) == is_poison(results(row, column, batch)))
+        return;
       const double allowed =
           tolerance.each ? tolerance.each(row, column, batch)
                          : tolerance.absolute + tolerance.relative * (std::abs(want.real) + std::abs(want.imag));

@@ -19,6 +19,9 @@ inline constexpr std::byte poison{0xff};
 // The view of a tensor whose buffer starts at `origin`.
 AnyMutableView place(const Layout& layout, Index rows, Index columns, Index batches, std::byte* origin = nullptr);
 
+// `view` as a pointer array, whose pointers are at `pointers`.
+AnyMutableView behind(const void* pointers, const AnyMutableView& view);
+
 // The random values of a tensor.
 struct Spread {
   double largest = 1; // magnitude, of a real number or of either part of a complex one
@@ -46,7 +49,8 @@ struct Tolerance {
   Formula each{};
 };
 
-// The elements of `got` that are not right; empty if there are none.
+// The elements of `got` that are not right; empty if there are none. Where poison is expected it must have stayed, and
+// where another NaN is, it must have been replaced by a NaN.
 std::string wrong_elements(const AnyMutableView& got, const AnyMutableView& expected, const Tolerance& tolerance);
 
 class Tensor {

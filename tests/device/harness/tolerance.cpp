@@ -86,8 +86,9 @@ double output_error(const Case& test, Values values) {
   const Largest largest(test, values);
   const double error = input_error(test, values) * (activation != Activation::none ? steepest_slope : 1);
   if (!is_gated(activation)) return error;
-  return error * (test.gradient_at ? spread(test.gradient_at->type, values).largest
-                                   : 1 + 2 * (largest.product + largest.terms));
+  const double shift = activation == Activation::clamped_swiglu ? 1 : 0; // of the up value
+  return error *
+         (shift + (test.gradient_at ? saved_spread(test, values).largest : 1 + 2 * (largest.product + largest.terms)));
 }
 
 // Both sides then round to `type`, perhaps in opposite directions and in different binades.
@@ -136,6 +137,7 @@ struct GatedValues {
     before.options.beta = 0;
     before.options.c = before.options.residual = {};
     before.options.activation = Activation::none;
+    before.options.interleaved_gates = false;
 
     Call after = only_d;
     after.d = results.view();
@@ -155,9 +157,12 @@ Formula gated_tolerance(const Case& test, Values values, const Call& call) {
   // such as tanh.approx, which are good to 2^-11.
   const double factor_error = bits(test.d.type) <= 16 ? 0x1p-10 : 4 * rounding(test);
   return [gated, factor_error, d = call.d, error = input_error(test, values), unit = rounding(test),
-          terms = Largest(test, values).terms](Index row, Index column, Index batch) {
-    const double gate = std::abs(gated->inputs(row, column, batch)) + error;
-    const double up = std::abs(gated->inputs(row, d.columns + column, batch)) + error;
+          terms = Largest(test, values).terms, interleaved = test.options.interleaved_gates,
+          clamped = test.options.activation == Activation::clamped_swiglu](Index row, Index column, Index batch) {
+    const double gate_value = gated->inputs(row, interleaved ? 2 * column : column, batch);
+    const double up_value = std::abs(gated->inputs(row, interleaved ? 2 * column + 1 : d.columns + column, batch));
+    const double gate = std::abs(clamped ? std::min(gate_value, 7.0) : gate_value) + error;
+    const double up = (clamped ? std::min(up_value, 7.0) + 1 : up_value) + error;
     const double most = (steepest_slope * error + factor_error * gate) * up + gate * error + unit * (gate * up + terms);
     // A right result is the rounding of some value in this range, which for a narrow type often leaves only one.
     const double result = gated->results(row, column, batch);
@@ -171,6 +176,10 @@ Formula gated_tolerance(const Case& test, Values values, const Call& call) {
 Spread operand_spread(const Case& test, Type type, Values values) {
   // f16 holds the integers up to 2048, which these sums miss by more than 12 standard deviations.
   return spread(type, values, !sums_in_f16(test) ? 3 : test.shape.k <= 4096 ? 2 : 1);
+}
+
+Spread saved_spread(const Case& test, Values values) {
+  return spread(test.gradient_at->type, values, test.options.activation == Activation::clamped_swiglu ? 9 : 3);
 }
 
 c64 fitted_alpha(const Case& test, Values values) {

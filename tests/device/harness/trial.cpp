@@ -2,8 +2,11 @@ module;
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
+#include <functional>
 #include <iterator>
+#include <limits>
 #include <list>
 #include <string>
 #include <vector>
@@ -15,6 +18,21 @@ namespace {
 Index output_columns(const Case& test) {
   if (!is_gated(test.options.activation)) return test.shape.n;
   return test.gradient_at ? 2 * test.shape.n : test.shape.n / 2;
+}
+
+// The groups, or the batches.
+Index products(const Case& test) { return test.ends.empty() ? test.shape.batches : std::ssize(test.ends); }
+Index batches_of_d(const Case& test) { return test.options.groups == Groups::along_m ? 1 : products(test); }
+
+constexpr Layout indices{.type = Type::s32, .alignment = 1, .offset = 1};
+
+AnyMutableView without_memory(const Layout& layout, Index rows, Index columns, Index batches) {
+  const AnyMutableView view = place(layout, rows, columns, batches);
+  return layout.pointer_array ? behind(nullptr, view) : view;
+}
+
+AnyMutableView backwards(const AnyMutableView& view) {
+  return view.batch(view.batches - 1).batched(view.batches, -view.batch_stride);
 }
 
 // A vector of `span`, in a matrix.
@@ -50,25 +68,30 @@ Layout residual_layout(const Case& test) {
 
 Call outline(const Case& test) {
   const auto [m, n, k, batches] = test.shape;
-  Call call{place(test.a, m, k, batches), place(test.b, k, n, batches), place(test.d, m, output_columns(test), batches),
-            test.options};
+  const auto like_d = [&](const Layout& layout) {
+    return without_memory(layout, test.shape.m, output_columns(test), batches_of_d(test));
+  };
+  Call call{without_memory(test.a, test.gather ? test.gather->rows : m, k, batches),
+            without_memory(test.b, k, n, test.options.groups == Groups::along_m ? std::ssize(test.ends) : batches),
+            like_d(test.d), test.options};
   call.options.alpha = test.alpha;
   call.options.beta = test.beta;
-  call.options.c = place(test.c.value_or(test.d), m, output_columns(test), batches);
-  if (test.residual || test.residual_in_place)
-    call.options.residual = place(residual_layout(test), m, output_columns(test), batches);
-  if (test.gradient_at) call.options.gradient_at = place(*test.gradient_at, m, output_columns(test), batches);
+  call.options.c = like_d(test.c.value_or(test.d));
+  if (test.residual || test.residual_in_place) call.options.residual = like_d(residual_layout(test));
+  if (test.gradient_at) call.options.gradient_at = like_d(*test.gradient_at);
   for_each_output_beside_d(test, [&](const char*, auto member, const Layout& layout, Index rows, Index columns) {
     call.options.*member = place(layout, rows, columns, test.shape.batches);
   });
+  if (!test.ends.empty()) call.options.ends = place(indices, 1, std::ssize(test.ends), 1);
+  if (test.gather) call.options.gather = place(indices, 1, m, 1);
   return call;
 }
 
 Trial::Trial(const Case& test, Values values)
     : test_(test), values_(values), line_(line_of(test, values)), host_(outline(test)), device_(host_) {
   device_.options.stream = stream();
-  d_ = &add(test.d, test.shape.m, output_columns(test));
-  device_.d = d_->device();
+  d_ = &add_like_d(test.d);
+  device_.d = on_device(test.d, d_->device());
   add_operands();
   add_c();
   add_term(&Options::bias, test.bias, test.given.bias);
@@ -76,11 +99,12 @@ Trial::Trial(const Case& test, Values values)
   add_term(&Options::column_scale, test.column_scale);
   add_residual();
   add_training();
+  add_groups();
   add_scalar(&Options::alpha, fitted_alpha(test, values));
   add_scalar(&Options::beta, test.beta);
   if (test.route.own_epilogue) {
-    Tensor& addend = add({.type = Type::f32, .alignment = 1}, test.shape.m, output_columns(test));
-    fill_in(addend, {}, spread(Type::f32, values), 0);
+    Tensor& addend = add({.type = Type::f32, .alignment = 1}, test.shape.m, output_columns(test), products(test));
+    fill_in(addend.host(), {}, spread(Type::f32, values), 0);
     host_.addend = addend.host().as<float>();
     device_.addend = addend.device().as<float>();
   }
@@ -88,68 +112,125 @@ Trial::Trial(const Case& test, Values values)
   for (const Tensor& tensor : tensors_) tensor.upload();
 }
 
-Tensor& Trial::add(const Layout& layout, Index rows, Index columns, std::byte junk) {
-  return tensors_.emplace_back(layout, rows, columns, test_.shape.batches, test_.tight, junk);
+Tensor& Trial::add(const Layout& layout, Index rows, Index columns, Index batches, std::byte junk) {
+  return tensors_.emplace_back(layout, rows, columns, batches, test_.tight, junk);
 }
 
-void Trial::fill_in(Tensor& tensor, const Formula& formula, Spread spread, int salt) const {
-  if (formula) fill(tensor.host(), formula);
-  else fill(tensor.host(), spread, scramble(scramble(test_.seed) + static_cast<std::uint64_t>(salt) + 1));
+Tensor& Trial::add_like_d(const Layout& layout) {
+  return add(layout, test_.shape.m, output_columns(test_), batches_of_d(test_));
+}
+
+// `view` as the call takes it.
+AnyMutableView Trial::on_device(const Layout& layout, const AnyMutableView& view) {
+  if (!layout.pointer_array) return view;
+  Tensor& array = add({.type = Type::f64, .alignment = 1, .offset = 1}, 1, view.batches); // f64 has a pointer's size
+  for (Index batch = 0; batch < view.batches; ++batch)
+    array.host().as<double>()(0, batch) = std::bit_cast<double>(view.batch(batch).data());
+  return behind(array.device().data(), view);
+}
+
+void Trial::fill_in(const AnyMutableView& view, const Formula& formula, Spread spread, int salt) const {
+  if (formula) fill(view, formula);
+  else fill(view, spread, scramble(scramble(test_.seed) + static_cast<std::uint64_t>(salt) + 1));
 }
 
 void Trial::add_operands() {
-  const auto [m, n, k, batches] = test_.shape;
-  device_.a.pointer = device_.b.pointer = {}; // an empty operand stays null
-  if (m * k * batches != 0) {
-    Tensor& a = add(test_.a, m, k);
-    if (test_.alpha != c64(0)) fill_in(a, test_.given.a, operand_spread(test_, test_.a.type, values_), 1);
-    host_.a = a.host();
-    device_.a = a.device();
+  add_operand(&Call::a, test_.a, test_.given.a, 1, poison);
+  // Equal junk on both sides would cancel under xor.
+  add_operand(&Call::b, test_.b, test_.given.b, 2, is_integer(test_.b.type) ? std::byte{0x5b} : poison);
+}
+
+void Trial::add_operand(AnyView Call::* member, const Layout& layout, const Formula& formula, int salt,
+                        std::byte junk) {
+  const AnyView extents = host_.*member;
+  if (extents.empty()) { // it stays null
+    (device_.*member).pointer = {};
+    host_.*member = place(layout, extents.rows, extents.columns, extents.batches);
+    return;
   }
-  if (k * n * batches != 0) { // equal junk on both sides would cancel under xor
-    Tensor& b = add(test_.b, k, n, is_integer(test_.b.type) ? std::byte{0x5b} : poison);
-    if (test_.alpha != c64(0)) fill_in(b, test_.given.b, operand_spread(test_, test_.b.type, values_), 2);
-    host_.b = b.host();
-    device_.b = b.device();
-  }
+  const auto add_filled = [&](const auto& arranged) -> Tensor& {
+    Tensor& tensor = add(layout, extents.rows, extents.columns, extents.batches, junk);
+    if (test_.alpha != c64(0))
+      fill_in(arranged(tensor.host()), formula, operand_spread(test_, layout.type, values_), salt);
+    return tensor;
+  };
+  Tensor& tensor = add_filled(std::identity{});
+  const bool is_a = member == &Call::a;
+  const bool along_k = test_.options.groups == Groups::along_k;
+  if (!test_.ends.empty() && !layout.pitch && !is_integer(layout.type) && (along_k || (is_a && !test_.gather)))
+    plant_nans(along_k && is_a ? tensor.host().transposed() : tensor.host());
+  host_.*member = tensor.host();
+  // The pointers fall, in a copy, so that no stride can stand in for them.
+  device_.*member =
+      layout.pointer_array ? on_device(layout, backwards(add_filled(backwards).device())) : tensor.device();
+}
+
+// The groups divide the rows of `operand`.
+void Trial::plant_nans(const AnyMutableView& operand) const {
+  const auto spoil = [&](Index begin, Index end) {
+    fill(operand.block(begin, 0, end - begin, operand.columns), constant(std::numeric_limits<double>::quiet_NaN()));
+  };
+  spoil(grouped_extent(test_), operand.rows);
+  for (std::size_t group = 1; test_.nan_in_odd_groups && group < test_.ends.size(); group += 2)
+    spoil(test_.ends[group - 1], test_.ends[group]);
+}
+
+void Trial::add_indices(AnyView Options::* member, const Formula& formula) {
+  Tensor& tensor = add(indices, 1, (host_.options.*member).columns);
+  fill(tensor.host(), formula);
+  host_.options.*member = tensor.host();
+  device_.options.*member = tensor.device();
+}
+
+void Trial::add_groups() {
+  if (!test_.ends.empty()) add_indices(&Options::ends, [&](Index, Index group, Index) { return test_.ends[group]; });
+  if (!test_.gather) return;
+  add_indices(&Options::gather, [&, gather = *test_.gather](Index, Index row, Index) {
+    Dice dice(static_cast<Index>(test_.seed), row);
+    const bool bad = gather.bad_indices && dice.percent(33);
+    return static_cast<double>(bad ? dice.one_of<Index>({-1, gather.rows, INT32_MAX, INT32_MIN, 1 << 26})
+                                   : dice.below(gather.rows));
+  });
 }
 
 void Trial::add_c() {
   const bool read = test_.beta != c64(0);
   host_.options.c = device_.options.c = {};
   if (!read && !test_.c && !test_.in_place && !test_.scalars_on_device) return;
-  Tensor& c = test_.in_place ? *d_ : add(test_.c.value_or(test_.d), test_.shape.m, output_columns(test_));
-  if (read) fill_in(c, test_.given.c, spread(test_.d.type, values_), 3);
+  const Layout layout = test_.c.value_or(test_.d);
+  Tensor& c = test_.in_place ? *d_ : add_like_d(layout);
+  if (read) fill_in(c.host(), test_.given.c, spread(test_.d.type, values_), 3);
   host_.options.c = c.host();
-  device_.options.c = c.device();
+  device_.options.c = test_.in_place ? device_.d : on_device(layout, c.device());
 }
 
 void Trial::add_residual() {
   if (!test_.residual && !test_.residual_in_place) return;
-  Tensor& residual = test_.residual_in_place ? *d_ : add(residual_layout(test_), test_.shape.m, output_columns(test_));
-  fill_in(residual, {}, spread(test_.d.type, values_), 100);
+  const Layout layout = residual_layout(test_);
+  Tensor& residual = test_.residual_in_place ? *d_ : add_like_d(layout);
+  fill_in(residual.host(), {}, spread(test_.d.type, values_), 100);
   host_.options.residual = residual.host();
-  device_.options.residual = residual.device();
+  device_.options.residual = test_.residual_in_place ? device_.d : on_device(layout, residual.device());
 }
 
 void Trial::add_training() {
   for_each_output_beside_d(test_, [&](const char* label, auto member, const Layout& layout, Index rows, Index columns) {
-    Tensor& tensor = add(layout, rows, columns);
+    Tensor& tensor = add(layout, rows, columns, test_.shape.batches);
     beside_d_.push_back({label, member, &tensor});
     device_.options.*member = tensor.device();
   });
   if (!test_.gradient_at) return;
-  Tensor& saved = add(*test_.gradient_at, test_.shape.m, output_columns(test_));
-  fill_in(saved, {}, spread(test_.gradient_at->type, values_), 101);
+  Tensor& saved = add_like_d(*test_.gradient_at);
+  fill_in(saved.host(), {}, saved_spread(test_, values_), 101);
   host_.options.gradient_at = saved.host();
   device_.options.gradient_at = saved.device();
 }
 
 void Trial::add_term(AnyView Options::* member, const Term& term, const Formula& formula) {
   if (term.span == Span::none) return;
-  Tensor& tensor =
-      add(layout_of(term), term.span == Span::rows ? test_.shape.m : 1, term.span == Span::columns ? test_.shape.n : 1);
-  fill_in(tensor, formula, spread(term.type, values_), 4 + static_cast<int>(tensors_.size()));
+  Tensor& tensor = add(layout_of(term), term.span == Span::rows ? test_.shape.m : 1,
+                       term.span == Span::columns ? test_.shape.n : 1, products(test_));
+  fill_in(tensor.host(), formula, spread(term.type, values_), 4 + static_cast<int>(tensors_.size()));
   host_.options.*member = tensor.host();
   device_.options.*member = tensor.device();
 }
@@ -208,7 +289,9 @@ std::string Trial::judge() {
   std::list<Bytes> expected_beside_d;
   for (const Output& output : beside_d_)
     host_.options.*output.member = output.tensor->in(expected_beside_d.emplace_back(output.tensor->image()));
-  if (test_.given.d) fill(host_.d, test_.given.d);
+  const bool all_rows = test_.options.groups != Groups::along_m || test_.options.zero_ungrouped_rows;
+  if (test_.given.d)
+    fill(host_.d.block(0, 0, all_rows ? host_.d.rows : grouped_extent(test_), host_.d.columns), test_.given.d);
   else if (const Status status = oracle(host_, test_.route.own_epilogue); !status)
     return "the reference REFUSED: " + status.message();
   std::string fault = d_->difference(d_->download(), expected, tolerance(test_, values_, host_));

@@ -16,6 +16,9 @@ Status oracle(const Call& call, bool own_epilogue);
 // The random values of A or B.
 Spread operand_spread(const Case& test, Type type, Values values);
 
+// Those of gradient_at, which reach past the limits of a clamped activation.
+Spread saved_spread(const Case& test, Values values);
+
 // The case's alpha, times a power of two that keeps the results within a narrow output type.
 c64 fitted_alpha(const Case& test, Values values);
 
@@ -64,15 +67,21 @@ private:
   Call host_;
   Call device_;
 
-  Tensor& add(const Layout& layout, Index rows, Index columns, std::byte junk = poison);
+  Tensor& add(const Layout& layout, Index rows, Index columns, Index batches = 1, std::byte junk = poison);
+  Tensor& add_like_d(const Layout& layout);
+  AnyMutableView on_device(const Layout& layout, const AnyMutableView& view);
   void add_operands();
+  void add_operand(AnyView Call::* member, const Layout& layout, const Formula& formula, int salt, std::byte junk);
+  void plant_nans(const AnyMutableView& operand) const;
+  void add_indices(AnyView Options::* member, const Formula& formula);
+  void add_groups();
   void add_c();
   void add_residual();
   void add_training();
   void add_term(AnyView Options::* member, const Term& term, const Formula& formula = {});
   void add_scalar(Scalar Options::* member, c64 value);
   void add_workspace();
-  void fill_in(Tensor& tensor, const Formula& formula, Spread spread, int salt) const;
+  void fill_in(const AnyMutableView& view, const Formula& formula, Spread spread, int salt) const;
   [[nodiscard]] Status launch() const;
   [[nodiscard]] Bytes download_beside_d() const;
   [[nodiscard]] std::string judge_refusal(const Status& status) const;

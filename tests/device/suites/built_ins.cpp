@@ -1,4 +1,4 @@
-// Every kernel in the library, in every way that matmul could use it.
+// Every dense kernel in the library, in every way that matmul could use it. groups.cpp has the others.
 #include <doctest/doctest.h>
 
 #include <array>
@@ -98,6 +98,7 @@ TEST_SUITE("built-ins") {
     REQUIRE(!built_ins.empty());
     Cases cases;
     for (const BuiltIn& kernel : built_ins) {
+      if (kernel.config.groups != Groups::none) continue;
       const std::size_t before = cases.size();
       Coverage coverage;
       for (const Format& format : all_formats())
@@ -114,7 +115,7 @@ TEST_SUITE("built-ins") {
     Cases cases;
     for (const BuiltIn& kernel : built_ins) {
       const Plan planned = plan(kernel.config);
-      if (planned.loader != Loader::tma || planned.tile.m > 64) continue;
+      if (planned.loader != Loader::tma || planned.tile.m > 64 || planned.groups != Groups::none) continue;
       const Format format{planned.a.type};
       for (const Type output : format.outputs())
         for (const Order order : both_orders)

@@ -9,8 +9,9 @@ using namespace harness;
 
 namespace {
 
-constexpr Activation activations[] = {Activation::relu,   Activation::gelu,  Activation::gelu_tanh, Activation::silu,
-                                      Activation::swiglu, Activation::geglu, Activation::geglu_tanh};
+constexpr Activation activations[] = {Activation::relu,       Activation::gelu,          Activation::gelu_tanh,
+                                      Activation::silu,       Activation::swiglu,        Activation::geglu,
+                                      Activation::geglu_tanh, Activation::clamped_swiglu};
 
 // D is ragged whether it is gated or not. The small alpha keeps the sums where the activations curve.
 const Case plain{.shape = {139, 278, 200, 2}, .alpha = 0.125};

@@ -60,7 +60,7 @@ void draw_epilogue(Dice& dice, Case& test) {
   if (value == Type::f32) test.column_scale = draw_term(dice, Span::columns, Type::f32);
   const Activation last = is_complex(value)    ? Activation::none
                           : value == Type::s32 ? Activation::relu
-                                               : Activation::geglu_tanh;
+                                               : Activation::clamped_swiglu;
   if (dice.percent(50)) test.options.activation = static_cast<Activation>(dice.below(static_cast<Index>(last) + 1));
   if (is_gated(test.options.activation)) test.shape.n += test.shape.n % 2;
 }
@@ -96,6 +96,28 @@ void draw_tuning(Dice& dice, Case& test) {
     options.max_sms = std::max(options.max_sms, options.split_k);
 }
 
+// The groups take the place of M, or along K of K, and of the batches.
+void draw_groups(Dice& dice, Case& test, const Format& format) {
+  const auto grouping = static_cast<Grouping>(dice.below(is_fp8(format.a) && !can_run(Arch::sm90) ? 2 : 3));
+  const Index groups = 1 + dice.below(dice.one_of({4, 4, 12, 70, 300}));
+  const Sizes sizes = draw_sizes(dice, groups, 1 + dice.one_of({20, 400, 1500}) / groups, dice.one_of({0, 20, 80}));
+  const Index longest = groups > 12 ? 70 : 400;
+  test.shape = {0, std::min(test.shape.n, longest), std::min(test.shape.k, longest)};
+  if (dice.percent(30)) test.gather = Gather{1 + dice.below(200), true};
+  test.options.zero_ungrouped_rows = dice.percent(40);
+  test.options.split_k = 0;
+  test.options.reduction = Reduction::automatic;
+  test = grouped(grouping, sizes, test, dice.one_of({0, 0, 1, 150}));
+  if (dice.percent(10)) test.ends[dice.below(groups)] = dice.one_of({-1, 0, 7, 100'000, INT32_MAX, INT32_MIN});
+}
+
+void draw_pointer_arrays(Dice& dice, Case& test) {
+  const auto draw = [&](Layout& layout) { layout.pointer_array = bits(layout.type) >= 8 && dice.percent(60); };
+  for (Layout* layout : {&test.a, &test.b, &test.d}) draw(*layout);
+  if (test.c) draw(*test.c);
+  if (test.residual) draw(*test.residual);
+}
+
 Case draw_case(Index seed, Index index, const std::vector<Format>& formats) {
   Dice dice(seed, index);
   Format format = dice.percent(40) ? Format{dice.one_of({Type::f16, Type::bf16})} : dice.one_of(formats);
@@ -120,6 +142,10 @@ Case draw_case(Index seed, Index index, const std::vector<Format>& formats) {
   Layout& input = dice.percent(50) ? test.a : test.b;
   if (input.batches != Batches::side_by_side && dice.percent(8)) input.pitch = dice.one_of({0, 0, 1, 2, 16, 128});
   if (dice.percent(25)) draw_training(dice, test, aligned);
+  else if (format.has_groups() && dice.percent(35)) draw_groups(dice, test, format);
+  else if (dice.percent(15)) draw_pointer_arrays(dice, test);
+  if (is_gated(test.options.activation) && !test.pre_activation && !test.gradient_at)
+    test.options.interleaved_gates = dice.percent(40);
   test.selector =
       "GEMM_TEST_SEED=" + std::to_string(seed) + " GEMM_TEST_FIRST=" + std::to_string(index) + " GEMM_TEST_COUNT=1";
   return test;

@@ -1,6 +1,7 @@
 // A few tiny cases of every policy, loader and reduction, for compute-sanitizer: see sanitize.sh.
 #include <doctest/doctest.h>
 
+#include <cstdint>
 #include <functional>
 #include <vector>
 
@@ -55,6 +56,40 @@ TEST_SUITE("small") {
           add(cases, {kernels(Group::typical).front()}, form);
         }
       }
+    expect_tight(cases);
+  }
+
+  TEST_CASE("small: groups, with good and with bad ends and indices") {
+    Cases cases;
+    const auto add_both = [&](const Route& route, Grouping grouping, Case test) {
+      test.gather = Gather{23, true};
+      test.options.zero_ungrouped_rows = true;
+      test = on(route, grouped(grouping, {5, 0, 70, 9}, test, 3));
+      cases.push_back(test);
+      test.ends = {40, -3, 11, INT32_MAX};
+      cases.push_back(test);
+    };
+    for (const Route& kernel : kernels(Group::grouped))
+      add_both(kernel, grouping_of(*kernel.plan), {.shape = {0, 41, 75}, .options = {.max_sms = 2}});
+    for (const Grouping grouping : all_groupings) {
+      add_both(through_matmul(), grouping, {.shape = {0, 48, 72}, .bias = {.span = Span::columns, .batched = true}});
+      add_both(through_matmul(), grouping,
+               {.shape = {0, 42, 35},
+                .a = {.alignment = 1},
+                .beta = 2,
+                .options = {.activation = Activation::clamped_swiglu, .interleaved_gates = true}});
+    }
+    expect_tight(cases);
+  }
+
+  TEST_CASE("small: pointer arrays and interleaved gates") {
+    Cases cases;
+    for (const int alignment : {0, 1}) {
+      const Layout layout{.alignment = alignment, .pointer_array = true};
+      add(cases, {through_matmul()}, {.shape = {19, 21, 37, 3}, .a = layout, .b = layout, .d = layout, .beta = 2});
+    }
+    add(cases, everywhere(),
+        {.shape = {19, 42, 35}, .options = {.activation = Activation::swiglu, .interleaved_gates = true}});
     expect_tight(cases);
   }
 

@@ -12,8 +12,9 @@ using namespace harness;
 
 namespace {
 
-constexpr Activation activations[] = {Activation::relu,   Activation::gelu,  Activation::gelu_tanh, Activation::silu,
-                                      Activation::swiglu, Activation::geglu, Activation::geglu_tanh};
+constexpr Activation activations[] = {Activation::relu,       Activation::gelu,          Activation::gelu_tanh,
+                                      Activation::silu,       Activation::swiglu,        Activation::geglu,
+                                      Activation::geglu_tanh, Activation::clamped_swiglu};
 
 // TMA can move the lines of the first, also when they are halved, but not those of the second. Both are ragged.
 const Case in_tiles{.shape = {139, 592, 72, 2}, .alpha = 0.125};
@@ -105,7 +106,7 @@ TEST_SUITE("training") {
     const std::vector<BuiltIn> built_ins = built_in_kernels();
     for (const BuiltIn& kernel : built_ins) {
       const Plan planned = plan(kernel.config);
-      if (planned.loader != Loader::tma) continue;
+      if (planned.loader != Loader::tma || planned.groups != Groups::none) continue;
       const Tile tile = planned.tile;
       const Format format{.a = stored_as(planned.a.type),
                           .tf32 = planned.a.type == Type::tf32,

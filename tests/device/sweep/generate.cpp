@@ -16,14 +16,18 @@ struct Kind {
   Math math;
   Type input;
   bool aligned;
+  Groups groups;
+  bool gather;
 };
 
 Kind draw_kind(Dice& dice) {
   using enum Type;
   const bool wgmma = build_arch >= Arch::sm90 && dice.percent(50);
+  const Groups groups =
+      dice.percent(70) ? Groups::none : dice.one_of({Groups::along_m, Groups::along_m, Groups::along_k});
   return {wgmma ? Math::wgmma : dice.one_of({Math::mma, Math::mma, Math::mma, Math::wmma, Math::simt, Math::simt}),
           dice.one_of({f16, f16, f16, f16, bf16, bf16, f32, tf32, f64, c32, c64, e4m3, e5m2, s8, u8, s4, u4, b1}),
-          dice.percent(wgmma ? 75 : 50)};
+          dice.percent(wgmma ? 75 : 50), groups, groups == Groups::along_m && dice.percent(50)};
 }
 
 Operand draw_operand(Dice& dice, Type type, bool aligned) {
@@ -73,7 +77,9 @@ Config draw_config(Dice& dice, Kind kind) {
                 .d = draw_operand(dice, output, dice.percent(65)),
                 .accumulator = kind.input == f16 && dice.percent(30) ? f16 : automatic,
                 .math = kind.math,
-                .stages = dice.percent(40) ? 0 : 2 + static_cast<int>(dice.below(dice.percent(85) ? 5 : 31))};
+                .stages = dice.percent(40) ? 0 : 2 + static_cast<int>(dice.below(dice.percent(85) ? 5 : 31)),
+                .groups = kind.groups,
+                .gather = kind.gather};
   if (kind.math == Math::wgmma) draw_hopper_shape(dice, config);
   else draw_multistage_shape(dice, config);
   return config;
