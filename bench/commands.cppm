@@ -76,7 +76,9 @@ export gemm::Config parse_config(const Shape& formats, const ConfigText& text) {
                              {Schedule::automatic, Schedule::cooperative, Schedule::pingpong, Schedule::cooperative_n}),
       .warp_tile = parse_tile("--warp-tile", text.warp_tile),
       .instruction = parse_tile("--instruction", text.instruction),
-      .fast_accumulation = formats.mode == Mode::fast_accumulation};
+      .fast_accumulation = formats.mode == Mode::fast_accumulation,
+      .groups = groups_of(formats.mode),
+      .gather = gathers(formats.mode)};
 }
 
 export gemm::Config built_in_config(const std::string& kernel) {
@@ -93,7 +95,7 @@ export bool explain(const gemm::Config& config) {
 }
 
 export bool list_kernels() {
-  const auto print = [](const auto&... cells) { say("{:<32} {:<5} {:<6} {:<13} {:<10} {:<12} {:>6} {:>7}", cells...); };
+  const auto print = [](const auto&... cells) { say("{:<40} {:<5} {:<6} {:<13} {:<10} {:<12} {:>6} {:>7}", cells...); };
   print("name", "input", "math", "schedule", "loader", "tile", "stages", "shared");
   for (const gemm::BuiltIn& kernel : gemm::built_in_kernels()) {
     const gemm::Plan plan = gemm::plan(kernel.config);
@@ -116,11 +118,11 @@ export struct Run {
 // Prints, as CSV, what would be chosen on an H100.
 export bool dry_run(const Run& run) {
   bool all_ok = true;
-  say("{}", choice_header());
+  say("{},groups", choice_header());
   for (const Shape& shape : run.shapes) {
     try {
       const auto ways = ways_to_run(shape, run.method.kernel, run.method.candidates(), gemm::Gpu{});
-      for (const gemm::Choice& way : ways) say("{}", join(to_cells(shape, way)));
+      for (const gemm::Choice& way : ways) say("{},{}", join(to_cells(shape, way)), groups_cell(shape));
       if (run.shows_configs) print_choice("The choice", ways.front());
     } catch (const std::runtime_error& error) {
       std::cerr << std::format("gemm-bench: {} cannot run: {}\n", shape.name, error.what());

@@ -3,8 +3,11 @@ module;
 #include "kernels.hpp"
 
 #include <cublasLt.h>
+#include <cublas_v2.h>
 
 #include <array>
+#include <bit>
+#include <cstdint>
 #include <format>
 #include <functional>
 #include <optional>
@@ -125,6 +128,11 @@ struct Scalar {
   }
 };
 
+// Up to the 256 that the heuristic assumes. Only a group's rows can have less.
+std::uint32_t alignment_bytes(const Matrix& matrix) {
+  return 1U << std::countr_zero(std::bit_cast<std::uintptr_t>(matrix.data) | 256);
+}
+
 bool can_express(const Operands& operands, const Request& request) {
   // Its bias and sums run along D's lines.
   if (epilogue_of(request.mode) != CUBLASLT_EPILOGUE_DEFAULT && !operands.d.by_rows()) return false;
@@ -136,7 +144,7 @@ bool can_express(const Operands& operands, const Request& request) {
 
 export class Cublas {
 public:
-  explicit Cublas(const Device& device) : stream_(device.stream) {}
+  explicit Cublas(const Device& device) : stream_(device.stream) { require(cublasSetStream(classic_handle_, stream_)); }
 
   // The heuristic's first `most` algorithms for operands like these, in its order; none if it refuses them.
   [[nodiscard]] std::vector<Contender> contenders(const Operands& operands, const Request& request, void* workspace,
@@ -158,9 +166,14 @@ public:
                              d_layout};
 
     const Owned<cublasLtMatmulPreference_t> preference(cublasLtMatmulPreferenceCreate, cublasLtMatmulPreferenceDestroy);
-    const std::uint64_t room = workspace_bytes;
-    require(cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &room,
-                                                 sizeof(room)));
+    const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+      require(cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof(value)));
+    };
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{workspace_bytes});
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_bytes(seen.a));
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_bytes(seen.b));
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_bytes(seen.d));
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_bytes(seen.d));
     std::vector<cublasLtMatmulHeuristicResult_t> proposals(most);
     int count = 0;
     const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
@@ -191,7 +204,23 @@ public:
     return found;
   }
 
+  // cublasGemmBatchedEx on the operands' pointer arrays, unless it refuses them.
+  [[nodiscard]] std::vector<Contender> batched(const Operands& operands, const Request& request) const {
+    if (!can_express(operands, request) || request.scales != nullptr) return {};
+    const auto multiply = [=, this, alpha = Scalar(request.alpha), beta = Scalar(0)](const Operands& set) {
+      const auto [a, b, d, side] = column_major(set);
+      return cublasGemmBatchedEx_64(
+          classic_handle_, a.by_rows() ? CUBLAS_OP_T : CUBLAS_OP_N, b.by_rows() ? CUBLAS_OP_T : CUBLAS_OP_N, d.rows,
+          d.columns, a.columns, alpha.for_output(d.type), a.pointers, data_type(a.type).value(), a.pitch(), b.pointers,
+          data_type(b.type).value(), b.pitch(), beta.for_output(d.type), d.pointers, data_type(d.type).value(),
+          d.pitch(), d.batches, compute_type(a.type, request.tf32), CUBLAS_GEMM_DEFAULT);
+    };
+    if (multiply(operands) == CUBLAS_STATUS_NOT_SUPPORTED) return {};
+    return {[=](const Operands& set) { require(multiply(set)); }};
+  }
+
 private:
+  Owned<cublasHandle_t> classic_handle_{cublasCreate, cublasDestroy};
   Owned<cublasLtHandle_t> handle_{cublasLtCreate, cublasLtDestroy};
   cudaStream_t stream_;
 };

@@ -213,6 +213,24 @@ __global__ void compare_sums_kernel(Matrix sums, Matrix d, double limit, Compari
   }
 }
 
+// Each warp copies a row at a time.
+__global__ void gather_vectors_kernel(const uint4* from, const std::int32_t* indices, uint4* to, Index rows,
+                                      Index length) {
+  for (Index row = first_index() / warpSize; row < rows; row += index_step() / warpSize) {
+    const uint4* const source = from + indices[row] * length;
+#pragma unroll 4
+    for (Index at = threadIdx.x % warpSize; at < length; at += warpSize) to[row * length + at] = __ldg(source + at);
+  }
+}
+
+__global__ void gather_kernel(Matrix from, const std::int32_t* indices, Matrix to) {
+  for (Index at = first_index(); at < to.rows * to.columns; at += index_step()) {
+    const Index row = to.by_rows() ? at / to.columns : at % to.rows;
+    const Index column = to.by_rows() ? at % to.columns : at / to.rows;
+    store(to, at, load(from, offset(from, indices[row], column, 0)));
+  }
+}
+
 __global__ void touch_kernel(std::uint8_t* bytes) { bytes[threadIdx.x] = 0x3f; }
 
 __device__ std::uint64_t now_ns() {
@@ -244,6 +262,14 @@ void compare(const Matrix& d, const Expectation& expected, double limit, Compari
 
 void compare_sums(const Matrix& sums, const Matrix& d, double limit, Comparison* out, cudaStream_t stream) {
   launch(compare_sums_kernel, blocks_for(d.batches * d.columns), block_threads, stream, sums, d, limit, out);
+}
+
+void gather_rows(const Matrix& from, const std::int32_t* indices, const Matrix& to, cudaStream_t stream) {
+  const Index row_bits = to.columns * gemm::bits(to.type);
+  if (!to.by_rows() || row_bits % 128 != 0)
+    return launch(gather_kernel, blocks_for(to.rows * to.columns), block_threads, stream, from, indices, to);
+  launch(gather_vectors_kernel, blocks_for(32 * to.rows), block_threads, stream, static_cast<const uint4*>(from.data),
+         indices, static_cast<uint4*>(to.data), to.rows, row_bits / 128);
 }
 
 void touch(const Matrix& matrix, cudaStream_t stream) {

@@ -25,18 +25,28 @@ enum class Mode {
   gelu_gradient_sums,
   swiglu_gradient,
   amax,
+  groups_m,
+  gather, // groups along M, with A's rows read through an index
+  gather_swiglu,
+  groups_k,
+  pointer_array,
 };
 
 constexpr bool applies_bias_gelu(Mode mode) { return mode == Mode::bias_gelu || mode == Mode::bias_gelu_keep; }
-constexpr bool applies_swiglu(Mode mode) { return mode == Mode::swiglu || mode == Mode::swiglu_keep; }
+constexpr bool applies_swiglu(Mode mode) {
+  return mode == Mode::swiglu || mode == Mode::swiglu_keep || mode == Mode::gather_swiglu;
+}
 constexpr bool keeps(Mode mode) { return mode == Mode::bias_gelu_keep || mode == Mode::swiglu_keep; }
 constexpr bool adds(Mode mode) { return mode == Mode::residual || mode == Mode::accumulate; }
 constexpr bool differentiates_gelu(Mode mode) {
   return mode == Mode::gelu_gradient || mode == Mode::gelu_gradient_sums;
 }
 constexpr bool differentiates(Mode mode) { return differentiates_gelu(mode) || mode == Mode::swiglu_gradient; }
+constexpr bool gathers(Mode mode) { return mode == Mode::gather || mode == Mode::gather_swiglu; }
+constexpr bool groups_rows(Mode mode) { return mode == Mode::groups_m || gathers(mode); }
+constexpr bool is_grouped(Mode mode) { return groups_rows(mode) || mode == Mode::groups_k; }
 
-// A batch of matrices in device memory, with no padding but that which fills a line's last byte.
+// A batch of matrices in device memory, with no padding but that which fills a line's last byte, or a block of one.
 struct Matrix {
   gemm::Type type = gemm::Type::f32;
   gemm::Order order = gemm::Order::row_major;
@@ -44,18 +54,31 @@ struct Matrix {
   std::int64_t columns = 0;
   std::int64_t batches = 1;
   void* data = nullptr;
+  std::int64_t outer_pitch = 0; // of a block
+  void** pointers = nullptr;    // to each batch, in device memory, in the mode pointer_array
 
   [[nodiscard]] constexpr bool by_rows() const { return order == gemm::Order::row_major; }
   [[nodiscard]] constexpr std::int64_t lines() const { return by_rows() ? rows : columns; }
   [[nodiscard]] constexpr std::int64_t line_length() const { return by_rows() ? columns : rows; }
   [[nodiscard]] constexpr std::int64_t pitch() const {
     const std::int64_t spare = gemm::bits(type) < 8 ? 8 / gemm::bits(type) - 1 : 0;
-    return (line_length() + spare) & ~spare;
+    return outer_pitch != 0 ? outer_pitch : (line_length() + spare) & ~spare;
   }
   [[nodiscard]] constexpr std::int64_t batch_stride() const { return lines() * pitch(); }
   [[nodiscard]] constexpr std::size_t bytes() const { return batches * batch_stride() * gemm::bits(type) / 8; }
   [[nodiscard]] constexpr Matrix transposed() const {
-    return {type, by_rows() ? gemm::Order::column_major : gemm::Order::row_major, columns, rows, batches, data};
+    const gemm::Order opposite = by_rows() ? gemm::Order::column_major : gemm::Order::row_major;
+    return {type, opposite, columns, rows, batches, data, outer_pitch, pointers};
+  }
+  // These two are for elements of a byte or more.
+  [[nodiscard]] Matrix batch(std::int64_t index) const {
+    return {type, order, rows, columns, 1, address(index * batch_stride())};
+  }
+  [[nodiscard]] Matrix rows_between(std::int64_t begin, std::int64_t end) const {
+    return {type, order, end - begin, columns, 1, address(by_rows() ? begin * pitch() : begin), pitch()};
+  }
+  [[nodiscard]] void* address(std::int64_t element) const {
+    return static_cast<std::byte*>(data) + element * gemm::bits(type) / 8;
   }
 };
 
@@ -99,6 +122,9 @@ void compare_sums(const Matrix& sums, const Matrix& d, double limit, Comparison*
 bool can_apply_swiglu(const Matrix& narrow);
 void apply_swiglu(const Matrix& wide, const Matrix& d, CUstream_st* stream);
 void differentiate_swiglu(const Matrix& gradient, const Matrix& wide, const Matrix& d, CUstream_st* stream);
+
+// The kernel that comes before cuBLASLt for gathered rows: row i of `to` is row indices[i] of `from`.
+void gather_rows(const Matrix& from, const std::int32_t* indices, const Matrix& to, CUstream_st* stream);
 
 // An ordinary kernel of one block, which sets the matrix's first few bytes to a pattern that is a modest number in
 // every type. It reads nothing, so its time does not depend on what the L2 holds.

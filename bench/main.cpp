@@ -22,6 +22,7 @@ constexpr auto examples = R"(Examples:
   gemm-bench --shapes bench/shapes.csv --group medium --all-kernels --kernels-csv kernels.csv
   gemm-bench --m 777 --n 4096 --k 14336 --input bf16 --all-kernels
   gemm-bench --m 4096 --n 4096 --k 4096 --kernel f16-pingpong-128x192
+  gemm-bench --m 1024 --n 1536 --k 2048 --input bf16 --mode groups_m --groups 128
   gemm-bench --explain --tile 128x256x64 --cluster 2x1 --stages 4
 
 A setting says what comes before each product. --all-kernels screens in the first.
@@ -32,7 +33,8 @@ A setting says what comes before each product. --all-kernels screens in the firs
   sustained  Half a second of products, with no rest. The energy is given too.
 
 A shapes file is CSV with the columns group,name,input,output,layouts,m,n,k,batch
-and, if wanted, mode. Their values are those of the flags with the same names.
+and, if wanted, mode and groups. Their values are those of the flags with the
+same names.
 It may have up to {} bytes, and up to {} cells (columns times rows).
 
 The exit status is 1 if a row fails or a config is invalid, and 2 if the
@@ -82,6 +84,7 @@ void declare(CLI::App& app, Flags& flags) {
   auto* k = with_default("--k", problem.k, "Columns of A and rows of B", "N")->needs(m);
   m->needs(n, k)->excludes(shapes);
   with_default("--batch", problem.batch, "Products in the batch; 1 if not given", "N")->needs(m);
+  with_default("--groups", problem.groups, "For a grouped mode: how many share M, or K, unevenly", "N")->needs(m);
   const std::array formats{
       with_default("--input", problem.input,
                    "f16, bf16, e4m3, e5m2, tf32, f32, f64, c32, c64, s8, u8, s4, u4, b1, or a pair such as s8xu8",
@@ -90,7 +93,8 @@ void declare(CLI::App& app, Flags& flags) {
       with_default("--layouts", problem.layouts, "T (row-major) or N (column-major) for A, B and D", "ABD"),
       with_default("--mode,--epilogue", problem.mode,
                    "none, bias_gelu, swiglu, fast_accumulation (fp8), popcount_xor (b1), residual, accumulate, "
-                   "bias_gelu_keep, swiglu_keep, gelu_gradient, gelu_gradient_sums, swiglu_gradient or amax",
+                   "bias_gelu_keep, swiglu_keep, gelu_gradient, gelu_gradient_sums, swiglu_gradient, amax, "
+                   "pointer_array, or with --groups: groups_m, gather, gather_swiglu or groups_k",
                    "MODE")};
   for (auto* format : formats) format->excludes(shapes);
 

@@ -15,6 +15,7 @@ export module bench.measure;
 import bench.csv;
 import bench.cublas;
 import bench.device;
+import bench.peer;
 import bench.shape;
 import bench.timing;
 import bench.verify;
@@ -104,8 +105,7 @@ void keep_finalists(std::vector<Entrant>& entrants) {
 std::vector<Entrant> enter_cublas(const Workload& workload, const Cublas& cublas, const Device& device,
                                   const Method& method) {
   std::vector<Entrant> entrants;
-  for (const Contender& contender :
-       cublas.contenders(workload.sets.front(), workload.request, workload.cublas_workspace, std::max(method.top, 1))) {
+  for (const Contender& contender : peers(workload, cublas, device, std::max(method.top, 1))) {
     // This shows only that it was asked for the same thing. Its accuracy is its own affair.
     const Verdict verdict = verify(contender, workload, device, 0.5);
     if (entrants.empty() && !verdict.fault.empty()) fail("cuBLASLt's own result: {}", verdict.fault);

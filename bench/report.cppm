@@ -109,7 +109,8 @@ public:
                                "swapped,split_k,reduction,tflops,card,best_kernel,best_us,loss,fault,setting,"
                                "gemm_joules,cublas_joules,no_workspace_us"),
         kernels_(kernels_path,
-                 choice_header() + ",us,ok,cublas_us,repacked,sms,memory_gb_per_s,sms_in_clusters,setting,joules"),
+                 choice_header() +
+                     ",us,ok,cublas_us,repacked,sms,memory_gb_per_s,sms_in_clusters,setting,joules,groups"),
         total_(shapes.size() * method.settings.size()) {
     for (const Shape& shape : shapes) {
       group_width_ = std::clamp(shape.group.size(), group_width_, widest);
@@ -123,7 +124,8 @@ public:
     cells.insert(cells.end(), {fixed(candidate.us, 3), flag(candidate.fault.empty()), fixed(candidate.cublas_us, 3),
                                flag(candidate.choice.repacks_a || candidate.choice.repacks_b)});
     cells.insert(cells.end(), gpu_.begin(), gpu_.end());
-    cells.insert(cells.end(), {std::string(name(method_.settings.front())), precise(candidate.joules)});
+    cells.insert(cells.end(),
+                 {std::string(name(method_.settings.front())), precise(candidate.joules), groups_cell(shape)});
     kernels_.write(cells);
     if (!candidate.fault.empty()) say("FAILED {}, {}: {}", shape.name, describe(candidate.choice), candidate.fault);
   }

@@ -21,7 +21,7 @@ std::string_view name(Mode mode) {
   constexpr std::array names{
       "none",       "bias_gelu",      "swiglu",      "fast_accumulation", "popcount_xor",       "residual",
       "accumulate", "bias_gelu_keep", "swiglu_keep", "gelu_gradient",     "gelu_gradient_sums", "swiglu_gradient",
-      "amax"};
+      "amax",       "groups_m",       "gather",      "gather_swiglu",     "groups_k",           "pointer_array"};
   return names.at(static_cast<std::size_t>(mode));
 }
 
@@ -37,13 +37,14 @@ struct Shape {
   std::int64_t k = 0;
   std::int64_t batch = 1;
   Mode mode = Mode::none;
+  std::int64_t groups = 0; // which share the M rows, or K in the mode groups_k
 
   [[nodiscard]] double operations() const { return (is_complex(a) ? 8.0 : 2.0) * double(m * n * batch) * double(k); }
 };
 
 // A shape as it was typed. Empty text takes the default, where there is one.
 struct ShapeText {
-  std::string group, name, input, output, layouts, m, n, k, batch, mode;
+  std::string group, name, input, output, layouts, m, n, k, batch, mode, groups{};
 };
 
 std::string lower_case(std::string text) {
@@ -104,7 +105,8 @@ Shape parse_formats(const ShapeText& text) {
     shape.mode = parse_name("mode", text.mode,
                             {Mode::none, Mode::bias_gelu, Mode::swiglu, Mode::fast_accumulation, Mode::popcount_xor,
                              Mode::residual, Mode::accumulate, Mode::bias_gelu_keep, Mode::swiglu_keep,
-                             Mode::gelu_gradient, Mode::gelu_gradient_sums, Mode::swiglu_gradient, Mode::amax});
+                             Mode::gelu_gradient, Mode::gelu_gradient_sums, Mode::swiglu_gradient, Mode::amax,
+                             Mode::groups_m, Mode::gather, Mode::gather_swiglu, Mode::groups_k, Mode::pointer_array});
   return shape;
 }
 
@@ -114,18 +116,29 @@ Shape parse_shape(const ShapeText& text) {
   shape.n = parse_count("n", text.n);
   shape.k = parse_count("k", text.k);
   if (!text.batch.empty()) shape.batch = parse_count("batch", text.batch);
+  if (!text.groups.empty()) shape.groups = parse_count("groups", text.groups, 0);
+  if (is_grouped(shape.mode) && (shape.groups == 0 || shape.batch != 1))
+    fail("the mode {} needs a number of groups, and a batch of 1", name(shape.mode));
+  if (!is_grouped(shape.mode) && shape.groups != 0)
+    fail("groups is {}, but the mode is {}: give groups_m, gather, gather_swiglu or groups_k", shape.groups,
+         name(shape.mode));
   if (applies_swiglu(shape.mode) && shape.n % 2 != 0)
     fail("n is {}, but swiglu needs it even: gate columns, then as many up columns", shape.n);
   if (adds(shape.mode) && (is_integer(shape.output) || is_complex(shape.output)))
     fail("the mode {} is for real floating-point outputs, but the output is {}", name(shape.mode), name(shape.output));
   constexpr std::int64_t most_elements = std::int64_t{1} << 36;
-  if (std::max({shape.m * shape.k, shape.k * shape.n, shape.m * shape.n}) > most_elements / shape.batch)
+  const std::int64_t per_group = shape.n * (shape.mode == Mode::groups_k ? shape.m : shape.k);
+  if (std::max({shape.m * shape.k, shape.k * shape.n, shape.m * shape.n}) > most_elements / shape.batch ||
+      shape.groups > most_elements / per_group)
     fail("an operand has more than the limit of {} elements", most_elements);
   if (shape.name.empty()) shape.name = std::format("{}x{}x{}", shape.m, shape.n, shape.k);
   return shape;
 }
 
 inline constexpr std::string_view shape_header = "group,name,input,output,layouts,m,n,k,batch,mode";
+
+// The last column of a file of choices.
+std::string groups_cell(const Shape& shape) { return shape.groups == 0 ? "" : std::to_string(shape.groups); }
 
 Cells to_cells(const Shape& shape) {
   std::string input(name(shape.a));

@@ -20,10 +20,10 @@ namespace bench {
 struct Column {
   std::string_view title;
   std::string ShapeText::* text;
+  bool required = true;
 };
 
-// Only the last may be left out.
-constexpr std::array<Column, 10> columns{{{"group", &ShapeText::group},
+constexpr std::array<Column, 11> columns{{{"group", &ShapeText::group},
                                           {"name", &ShapeText::name},
                                           {"input", &ShapeText::input},
                                           {"output", &ShapeText::output},
@@ -32,7 +32,8 @@ constexpr std::array<Column, 10> columns{{{"group", &ShapeText::group},
                                           {"n", &ShapeText::n},
                                           {"k", &ShapeText::k},
                                           {"batch", &ShapeText::batch},
-                                          {"mode", &ShapeText::mode}}};
+                                          {"mode", &ShapeText::mode, false},
+                                          {"groups", &ShapeText::groups, false}}};
 
 export constexpr std::size_t most_file_bytes = 1 << 20;
 export constexpr std::size_t most_file_cells = 500'000'000; // the header's columns times the rows
@@ -54,7 +55,8 @@ void warn_of_ignored_columns(const Header& header) {
   for (std::size_t index = 0; index < header.titles.size(); ++index)
     if (const std::string& title = header.titles[index];
         !title.empty() && header.meanings[index] == nullptr && ++count <= most_named)
-      std::cerr << std::format("gemm-bench: ignoring the column '{}', which is none of {}\n", title, shape_header);
+      std::cerr << std::format("gemm-bench: ignoring the column '{}', which is none of {},groups\n", title,
+                               shape_header);
   if (count > most_named) std::cerr << std::format("gemm-bench: ignoring {} more columns\n", count - most_named);
 }
 
@@ -68,7 +70,7 @@ std::optional<Header> parse_header(const std::string& line) {
     for (const Column& column : columns) {
       const auto count = std::ranges::count(header.meanings, &column);
       if (count > 1) fail("the column '{}' appears {} times", column.title, count);
-      if (count == 0 && &column != &columns.back()) fail("the column '{}' is missing", column.title);
+      if (count == 0 && column.required) fail("the column '{}' is missing", column.title);
     }
     return header;
   }
@@ -89,7 +91,7 @@ std::optional<Shape> parse_row(const std::string& line, const Header& header) {
     if (const Column* column = header.meanings[index]) text.*column->text = cell;
   }
   for (const Column& column : columns)
-    if ((text.*column.text).empty() && &column != &columns.back()) fail("{} is empty", column.title);
+    if ((text.*column.text).empty() && column.required) fail("{} is empty", column.title);
   return parse_shape(text);
 }
 

@@ -75,6 +75,8 @@ class Flags(Case):
             ((*PROBLEM, "--kernel", "fastest"), "no built-in kernel is called 'fastest'"),
             ((*PROBLEM, "--csv", "/no/such/folder/out.csv"), "folder does not exist"),
             (("--m", "1", "--n", "3", "--k", "1", "--mode", "swiglu"), "swiglu needs it even"),
+            ((*PROBLEM, "--mode", "gather"), "the mode gather needs a number of groups"),
+            ((*PROBLEM, "--groups", "8"), "groups is 8, but the mode is none"),
         ]:
             with self.subTest(flags):
                 self.expect(bench(*flags), 2, phrase)
@@ -224,6 +226,14 @@ class ShapesFile(Case):
         self.assertEqual(column(outcome, "mode"), ["swiglu", "none"])
         self.assertEqual(self.read(text.replace("mode", "epilogue")).stdout, outcome.stdout)
 
+    def test_groups(self) -> None:
+        text = f"{HEADER},mode,groups\n"
+        text += "".join(f"a,b,f16,f16,TNT,300,200,96,1,{mode},8\n" for mode in ("groups_m", "gather", "groups_k"))
+        outcome = self.expect(self.read(text + "a,b,f16,f16,TNT,300,200,96,5,pointer_array,\n"), 0)
+        self.assertEqual(column(outcome, "groups"), ["8", "8", "8", ""])
+        kernels = column(outcome, "kernel")
+        self.assertEqual([kernel.split("-")[-1] for kernel in kernels[:3]], ["groups_m", "gather", "groups_k"])
+
     def test_names_stay_text(self) -> None:
         outcome = self.read(CLEAN.replace("one", "=1+1").replace("two", '"a ""b"", c"'))
         self.assertEqual(column(outcome, "name"), ["'=1+1", 'a "b", c'])
@@ -234,7 +244,7 @@ class ShapesFile(Case):
 
     @unittest.skipUnless(os.environ.get("GEMM_ARCH") == "90", "the files use formats that only the sm90 build has")
     def test_every_committed_row_has_a_kernel(self) -> None:
-        for path in (HERE / "shapes.csv", HERE / "other-shapes.csv"):
+        for path in (HERE / "shapes.csv", HERE / "other-shapes.csv", HERE / "expert-shapes.csv"):
             outcome = self.expect(bench("--shapes", path, "--dry-run"), 0)
             self.assertEqual(len(outcome.stdout.splitlines()), len(path.read_text().splitlines()))
 
@@ -250,7 +260,7 @@ class FitCosts(Case):
         head, *lines = bench("--dry-run", "--all-kernels", "--shapes", self.save(shapes)).stdout.splitlines()
         rows = [f"{head},us,ok,repacked,sms,memory_gb_per_s,sms_in_clusters"]
         for line in lines:
-            us = float(line.split(",")[-1]) * (parallel_factor if ",parallel," in line else 1)
+            us = float(line.split(",")[-2]) * (parallel_factor if ",parallel," in line else 1)
             rows.append(f"{line},{us},1,0,132,3352,")
         return "\n".join(rows) + "\n"
 

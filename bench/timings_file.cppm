@@ -68,7 +68,8 @@ void add(Timings& timings, const Row& row) {
       fail("{} is '{}', but it must be a number above 0, with a decimal point", title, cell(title));
     return value;
   };
-  if (is_not("ok", "1") || is_not("repacked", "0")) return; // a repacking pass is estimated apart
+  if (is_not("ok", "1") || is_not("repacked", "0")) return;            // a repacking pass is estimated apart
+  if (is_not("groups", "") || cell("mode") == "pointer_array") return; // the constants are those of dense products
   if (is_not("setting", "between")) fail("the setting is '{}', but the model is of 'between'", cell("setting"));
   Cells key;
   for (const std::string& title : problem_titles) key.push_back(cell(title));

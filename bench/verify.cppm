@@ -13,6 +13,7 @@ export module bench.verify;
 
 import bench.cublas;
 import bench.device;
+import bench.peer;
 import bench.shape;
 import bench.workload;
 
@@ -46,9 +47,13 @@ export double error_limit(const Workload& workload) { return rounding_limit(work
 // Fills in the unrounded, unscaled sums of the first set of operands.
 export void compute_expected_sums(const Workload& workload, const Cublas& cublas, const Device& device) {
   const Operands operands{workload.sets.front().a, workload.sets.front().b, workload.expected.sums};
-  const std::vector<Contender> peer = cublas.contenders(operands, {}, workload.cublas_workspace, 1);
-  if (peer.empty()) multiply_plainly(operands.a, operands.b, operands.d, workload.shape.mode, device.stream);
-  else peer.front()(operands);
+  const auto prepare = [&](const Operands& product) -> Contender {
+    const std::vector<Contender> peer = cublas.contenders(product, {}, workload.cublas_workspace, 1);
+    if (!peer.empty()) return peer.front();
+    return [&](const Operands& set) { multiply_plainly(set.a, set.b, set.d, workload.shape.mode, device.stream); };
+  };
+  (is_grouped(workload.shape.mode) ? loop_over_groups(workload, device, operands, prepare)
+                                   : prepare(operands))(operands);
   device.finish();
 }
 

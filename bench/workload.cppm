@@ -13,6 +13,7 @@ module;
 export module bench.workload;
 
 import bench.device;
+import bench.routing;
 import bench.shape;
 import gemm;
 
@@ -37,7 +38,16 @@ struct Request {
   Matrix bias{};
   Matrix tally{};   // the sums of D's columns, or its largest magnitude
   Matrix unfused{}; // where cuBLASLt's result waits for a SwiGLU kernel
+  Matrix ends{};
+  Matrix indices{};  // of the rows to gather
+  Matrix gathered{}; // where those rows wait for cuBLASLt
 };
+
+gemm::Groups groups_of(Mode mode) {
+  return mode == Mode::groups_k ? gemm::Groups::along_k
+         : groups_rows(mode)    ? gemm::Groups::along_m
+                                : gemm::Groups::none;
+}
 
 template <class View> View view_of(const Matrix& matrix) {
   return View(matrix.type, matrix.data, matrix.rows, matrix.columns, matrix.order, matrix.pitch())
@@ -65,6 +75,8 @@ struct Workload {
     };
     const auto [a_order, b_order, d_order] = shape.orders;
     const Mode mode = shape.mode;
+    const std::int64_t b_batches = groups_rows(mode) ? shape.groups : shape.batch;
+    const std::int64_t d_batches = mode == Mode::groups_k ? shape.groups : shape.batch;
     const Type wide_output = gemm::bits(shape.output) < 16 ? Type::bf16 : shape.output;
     const std::int64_t d_columns = applies_swiglu(mode)            ? shape.n / 2
                                    : mode == Mode::swiglu_gradient ? 2 * shape.n
@@ -72,9 +84,12 @@ struct Workload {
     const std::size_t start = arena.used_bytes();
     while (sets.size() < fewest_sets ||
            (arena.used_bytes() - start < l2_multiple * l2_bytes && sets.size() < most_sets)) {
-      Operands& set = sets.emplace_back(place(shape.a, a_order, shape.m, shape.k, shape.batch),
-                                        place(shape.b, b_order, shape.k, shape.n, shape.batch),
-                                        place(shape.output, d_order, shape.m, d_columns, shape.batch));
+      Operands& set = sets.emplace_back(place(shape.a, a_order, rows_of_a(shape), shape.k, shape.batch),
+                                        place(shape.b, b_order, shape.k, shape.n, b_batches),
+                                        place(shape.output, d_order, shape.m, d_columns, d_batches));
+      if (mode == Mode::pointer_array)
+        for (Matrix* matrix : {&set.a, &set.b, &set.d})
+          matrix->pointers = static_cast<void**>(arena.take(shape.batch * sizeof(void*)));
       if (mode == Mode::accumulate && sets.size() > 1) continue; // only the verified set needs D's first values
       if (adds(mode) || keeps(mode) || differentiates(mode))
         set.side =
@@ -90,11 +105,14 @@ struct Workload {
     if (applies_bias_gelu(mode)) request.bias = place(wide_output, Order::row_major, 1, shape.n, 1);
     if (mode == Mode::gelu_gradient_sums) request.tally = place(wide_output, Order::row_major, 1, shape.n, shape.batch);
     if (mode == Mode::amax) request.tally = place(Type::f32, Order::row_major, 1, 1, 1);
-    if (mode == Mode::swiglu || mode == Mode::swiglu_gradient)
+    if (mode == Mode::swiglu || mode == Mode::gather_swiglu || mode == Mode::swiglu_gradient)
       request.unfused = place(shape.output, d_order, shape.m, shape.n, shape.batch);
+    if (is_grouped(mode)) request.ends = place(Type::s32, Order::row_major, 1, shape.groups, 1);
+    if (gathers(mode)) request.indices = place(Type::s32, Order::row_major, 1, shape.m, 1);
+    if (gathers(mode)) request.gathered = place(shape.a, a_order, shape.m, shape.k, 1);
 
     const Type sum = is_integer(shape.a) ? Type::s32 : gemm::bits(shape.a) > 32 ? shape.a : Type::f32;
-    expected = {.sums = place(sum, d_order, shape.m, shape.n, shape.batch),
+    expected = {.sums = place(sum, d_order, shape.m, shape.n, d_batches),
                 .bias = request.bias,
                 .input = sets.front().side,
                 .mode = shape.mode,
@@ -109,7 +127,15 @@ struct Workload {
       fill_random(set.b, is_fp8(shape.a) ? 1 : 1 / root_k(), ++seed, device.stream);
       fill_random(set.side, 1, ++seed, device.stream);
       if (shape.mode == Mode::accumulate) fill_random(set.d, 1, ++seed, device.stream);
+      if (shape.mode != Mode::pointer_array) continue;
+      for (const Matrix& matrix : {set.a, set.b, set.d}) {
+        std::vector<void*> pointers;
+        for (std::int64_t batch = 0; batch < matrix.batches; ++batch) pointers.push_back(matrix.batch(batch).data);
+        upload(static_cast<void*>(matrix.pointers), pointers, device);
+      }
     }
+    if (is_grouped(shape.mode)) upload(request.ends.data, draw_ends(shape), device);
+    if (gathers(shape.mode)) upload(request.indices.data, draw_indices(shape), device);
     touch(sets.front().a, device.stream); // so that the expected sums still hold after the between setting has run
     fill_random(request.bias, 1, ++seed, device.stream);
     std::array<float, 2 * scale_stride> scales{0.5};
@@ -141,6 +167,9 @@ struct Workload {
     if (differentiates(mode)) options.gradient_at = view_of<gemm::AnyView>(set.side);
     if (mode == Mode::gelu_gradient_sums) options.sums = view_of<gemm::AnyMutableView>(request.tally);
     if (mode == Mode::amax) options.amax = view_of<gemm::AnyMutableView>(request.tally);
+    options.groups = groups_of(mode);
+    if (is_grouped(mode)) options.ends = view_of<gemm::AnyView>(request.ends);
+    if (gathers(mode)) options.gather = view_of<gemm::AnyView>(request.indices);
     options.fast_accumulation = shape.mode == Mode::fast_accumulation;
     options.popcount = shape.mode == Mode::popcount_xor ? gemm::Popcount::of_xor : gemm::Popcount::of_and;
     return options;
@@ -155,12 +184,24 @@ private:
   static constexpr std::size_t most_sets = 256;
 
   [[nodiscard]] float root_k() const { return std::sqrt(static_cast<float>(shape.k)); }
+
+  template <class T> static void upload(void* to, const std::vector<T>& values, const Device& device) {
+    require(cudaMemcpyAsync(to, static_cast<const void*>(values.data()), values.size() * sizeof(T),
+                            cudaMemcpyHostToDevice, device.stream));
+    device.finish();
+  }
 };
 
 // Calls gemm::matmul, choose or candidates with views of the operands.
-template <class Function> auto with_views(const Operands& operands, Function function) {
-  return function(view_of<gemm::AnyView>(operands.a), view_of<gemm::AnyView>(operands.b),
-                  view_of<gemm::AnyMutableView>(operands.d));
+template <class Function> auto with_views(const Operands& operands, Mode mode, Function function) {
+  const auto view = [&](const Matrix& matrix) {
+    if (mode != Mode::pointer_array) return view_of<gemm::AnyMutableView>(matrix);
+    auto array = gemm::pointer_array(reinterpret_cast<float**>(matrix.pointers), matrix.batches, matrix.rows,
+                                     matrix.columns, matrix.order, matrix.pitch());
+    array.type = matrix.type;
+    return array;
+  };
+  return function(view(operands.a), view(operands.b), view(operands.d));
 }
 
 // The first `most` ways to run a shape within the workspace, the library's choice first. Throws if there is none.
@@ -169,7 +210,7 @@ std::vector<gemm::Choice> ways_to_run(const Shape& shape, std::string_view kerne
   Arena nowhere;
   const Workload workload(shape, nowhere, 0);
   const gemm::Options options = workload.options(workload.sets.front(), kernel);
-  return with_views(workload.sets.front(), [&](const auto&... views) {
+  return with_views(workload.sets.front(), shape.mode, [&](const auto&... views) {
     std::vector ways{gemm::choose(views..., options, gpu)};
     require(ways.front().status);
     if (most == 1) return ways;
@@ -190,7 +231,7 @@ Contender gemm_contender(const Workload& workload, const Device& device, std::st
     gemm::Options options = workload.options(operands, kernel);
     options.stream = stream;
     if (scratch == Scratch::workspace) options.workspace = {workload.gemm_workspace, workspace_bytes};
-    require(with_views(operands, [&](const auto&... views) {
+    require(with_views(operands, workload.shape.mode, [&](const auto&... views) {
       return forced != nullptr ? gemm::matmul(views..., options, *forced) : gemm::matmul(views..., options);
     }));
   };
