@@ -13,6 +13,7 @@ endfunction()
 add_example(first-multiply first_multiply.cpp gemm::gemm)
 add_example(rejected-config rejected_config.cpp gemm::gemm)
 add_example(split-k split_k.cpp gemm_example_support)
+add_example(experts experts.cpp gemm_example_support)
 add_example(c from_c.c gemm::c CUDA::cudart)
 
 add_example(demo demo.cpp gemm_example_support)
