@@ -7,8 +7,9 @@
 #include "epilogue/registers.cuh"
 #include "epilogue/tiles.cuh"
 #include "mainloop/copy_producer.cuh"
-#include "mainloop/tma_producer.cuh"
+#include "mainloop/gathering_producer.cuh"
 #include "mainloop/wgmma.cuh"
+#include "scheduler/groups.cuh"
 #include "scheduler/split_k.cuh"
 #include "support/target.cuh"
 
@@ -35,19 +36,25 @@ GEMM_DEVICE void consume(const Scheduler& scheduler, const Mainloop& mainloop, c
   set_up_reduction<P>(scheduler, warp_index);
   ptx::wait_for_previous_kernel();
   DeviceEpilogue<P, Epilogue> epilogue(arguments, functor, warp_index);
+  Jobs<Scheduler> jobs(scheduler);
 
 #pragma unroll 1
-  for (int step = 0; const auto job = scheduler.job(place_of_block(scheduler), step); ++step) {
+  for (int step = 0; const auto job = jobs.at(place_of_block(scheduler), step); ++step) {
     if (P::plan.schedule == Schedule::pingpong && step % 2 != group) {
       consumer.pipeline.skip(job.k_tiles());
       continue;
     }
+    if (P::plan.groups == Groups::along_m && job.origin.row + group * Consumer<P>::group_rows >= job.group.end) {
+      pass_over(consumer, job.k_tiles());
+      continue;
+    }
     const Position at = computed_here(place.in(job.origin));
-    epilogue.prepare(at);
+    epilogue.prepare(at, job.group);
     Accumulators<P> accumulators;
-    multiply(consumer, mainloop.variant, job.k_tiles(), accumulators);
+    multiply(consumer, mainloop.variant, job.k_tiles(), accumulators, [&](int left) { epilogue.meanwhile(at, left); });
     if (reduce<P>(scheduler, job, place, accumulators)) epilogue.finish(at, accumulators);
   }
+  jobs.close(warp_index, hopper_consumer_warps);
   epilogue.close();
 }
 
@@ -59,7 +66,7 @@ __global__ void __launch_bounds__(P::plan.threads, P::plan.blocks_per_sm)
   const int warp_index = warp();
   if (warp_index < 4) {
     ptx::shrink_registers<P::plan.producer_registers>();
-    produce<P>(mainloop, scheduler, warp_index);
+    produce<P, Jobs<Scheduler>>(mainloop, scheduler, warp_index);
   } else {
     consume<P>(scheduler, mainloop, epilogue, functor, warp_index - 4);
   }

@@ -25,6 +25,15 @@ template <class P, Parts parts> const void* kernel_address() {
   else return reinterpret_cast<const void*>(multistage_kernel<P, Scheduler, Mainloop, Epilogue>);
 }
 
+template <class P> const void* reducing_kernel_address() {
+  using Partial = typename P::Partial;
+  if constexpr (P::plan.groups == Groups::along_m)
+    return reinterpret_cast<const void*>(
+        reduce_groups_kernel<Partial, typename P::Sum, P::fixed_output, typename P::Functor>);
+  else
+    return reinterpret_cast<const void*>(reduce_kernel<Partial, typename P::Sum, P::fixed_output, typename P::Functor>);
+}
+
 template <class P, int index = 0> void collect_kernels(KernelCode& code) {
   constexpr Kernels kernels(P::build);
   if constexpr (index < kernels.count) {
@@ -39,10 +48,9 @@ template <Config config, class Functor, bool flexible> KernelCode instantiate() 
   if constexpr (is_built(config.arch) && require_valid<verdict.rule, verdict.value, verdict.limit>() &&
                 require_epilogue<Functor, ElementOf<value_type(verdict.ok() ? config.d.type : Type::f32)>>()) {
     using P = Policy<config, Functor, flexible>;
-    const auto reduce = reduce_kernel<typename P::Partial, typename P::Sum, P::fixed_output, Functor>;
-    KernelCode code{.reduce = reinterpret_cast<const void*>(reduce), .has_functor = P::build.has_functor};
+    KernelCode code{.reduce = reducing_kernel_address<P>(), .has_functor = P::build.has_functor};
     using Value = ElementOf<value_type(flexible && config.d.type == Type::s32 ? Type::f32 : config.d.type)>;
-    if constexpr (std::floating_point<Value>)
+    if constexpr (std::floating_point<Value> && config.groups == Groups::none)
       code.reduce_for_training = reinterpret_cast<const void*>(
           reduce_for_training_kernel<typename P::Partial, typename P::Sum, Value, P::fixed_output, Functor>);
     collect_kernels<P>(code);

@@ -3,6 +3,7 @@
 
 #include "epilogue/general.cuh"
 #include "mainloop/multistage.cuh"
+#include "scheduler/groups.cuh"
 #include "scheduler/split_k.cuh"
 #include "support/target.cuh"
 
@@ -35,7 +36,8 @@ __global__ void __launch_bounds__(P::plan.threads, 1)
                       const __grid_constant__ Epilogue arguments, const __grid_constant__ typename P::Functor functor) {
   if (is_left_out<P>) return __trap();
   ptx::wait_for_previous_kernel();
-  for (int step = 0; auto job = scheduler.job(place_of_block(scheduler), step); ++step) {
+  Jobs<Scheduler> jobs(scheduler);
+  for (int step = 0; auto job = jobs.at(place_of_block(scheduler), step); ++step) {
     Accumulators<P> accumulators;
     Tile first = first_of_warp<P>(warp());
     dispatch<P::variants.count>(mainloop.variant, [&](auto variant) {
@@ -44,15 +46,19 @@ __global__ void __launch_bounds__(P::plan.threads, 1)
     });
 
     // The job and the warp's place are worked out again, so that they take no registers from the mainloop.
-    job = scheduler.job(place_of_block(scheduler), opaque(step));
+    job = jobs.at(place_of_block(scheduler), opaque(step));
     const int warp_index = warp();
     first = first_of_warp<P>(warp_index);
     const WarpPlace place{first.m, first.n, warp_index};
     sum_across_warps<P>(first, accumulators);
-    if (first.k == 0 && reduce<P>(scheduler, job, place, accumulators))
-      DeviceEpilogue<P, Epilogue>(arguments, functor, warp_index).finish(place.in(job.origin), accumulators);
+    if (first.k == 0 && reduce<P>(scheduler, job, place, accumulators)) {
+      DeviceEpilogue<P, Epilogue> epilogue(arguments, functor, warp_index);
+      epilogue.prepare(place.in(job.origin), job.group);
+      epilogue.finish(place.in(job.origin), accumulators);
+    }
     __syncthreads(); // the next tile's stages overwrite the staging buffers
   }
+  jobs.close(warp(), P::plan.threads / 32);
 }
 
 } // namespace gemm::detail

@@ -5,6 +5,7 @@
 #include "../modules/core/contract/reduce.hpp"
 #include "epilogue/general.cuh"
 #include "epilogue/tally.cuh"
+#include "scheduler/groups.cuh"
 
 namespace gemm::detail {
 
@@ -23,19 +24,19 @@ template <class Partial> struct SliceReader {
     return first + partial_offset(static_cast<unsigned>(row), static_cast<unsigned>(column), slices.block_columns);
   }
 
-  // A lane's four sums in a block of 16 x 8.
-  template <class Sum> GEMM_DEVICE void sum(Sum (&sums)[4], Position block) const {
+  // A lane's four sums in a block of 16 x 8, whose columns lie `step` apart.
+  template <class Sum> GEMM_DEVICE void sum(Sum (&sums)[4], Position block, int step) const {
     const LaneLayout lane;
     const int count = slices.count;
-    if (block.column % 8 != 0) { // gating has moved it off the grid
+    if ((block.column % 8 | block.row % 16 | (step - 1)) != 0) { // gating or a group has moved it off the grid
       ptx::wait_for_previous_kernel();
 #pragma unroll 1
       for (int slice = 0; slice < count; ++slice) {
 #pragma unroll
         for (int i = 0; i < 4; ++i)
-          sums[i] =
-              add(sums[i], convert<Sum>(at(min(block.row + lane.row(i), slices.rows - 1),
-                                           min(block.column + lane.column(i), slices.columns - 1))[slice * stride]));
+          sums[i] = add(
+              sums[i], convert<Sum>(at(min(block.row + lane.row(i), slices.rows - 1),
+                                       min(block.column + lane.column(i) * step, slices.columns - 1))[slice * stride]));
       }
       return;
     }
@@ -70,28 +71,36 @@ template <class T> GEMM_DEVICE void store_pair(const Output& d, Position at, int
   if (both) *reinterpret_cast<T*>(to + (d.row_major ? sizeof(T) : d.pitch_bytes)) = pair.values[1];
 }
 
-// A warp takes one block of D at a time. `finish(at, load)` is given its first element, and Formula::evaluate's `load`.
+// Calls `finish(at, load)` with Formula::evaluate's `load` for the block of D at `at`, which is in `batch` of the
+// slices.
+template <class Partial, class Sum, class Finish>
+GEMM_DEVICE void sum_block(const ReduceArguments& arguments, Position at, int batch, Finish&& finish) {
+  const SliceReader<Partial> slices(arguments.slices, batch);
+  const int step = arguments.formula.gate_step;
+  Sum sums[4] = {};
+  Sum up_sums[4] = {};
+#pragma unroll 1
+  for (int offset = arguments.formula.up_offset;; offset = 0) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) up_sums[i] = std::exchange(sums[i], Sum{});
+    slices.sum(sums, {at.row, at.column * step + offset}, step);
+    if (offset == 0) break;
+  }
+  finish(at, [&]<class Value>(Value(&values)[4], bool up) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) values[i] = convert<Value>(up ? up_sums[i] : sums[i]);
+  });
+}
+
+GEMM_DEVICE int reducing_warp() { return static_cast<int>(blockIdx.x) * (ReduceArguments::threads / 32) + warp(); }
+GEMM_DEVICE int reducing_warps() { return static_cast<int>(gridDim.x) * (ReduceArguments::threads / 32); }
+
+// A warp takes one block of D at a time.
 template <class Partial, class Sum, class Finish>
 GEMM_DEVICE void for_each_block(const ReduceArguments& arguments, Finish&& finish) {
-  constexpr int warps = ReduceArguments::threads / 32;
-  for (int index = static_cast<int>(blockIdx.x) * warps + warp(); index < arguments.tiles;
-       index += static_cast<int>(gridDim.x) * warps) {
+  for (int index = reducing_warp(); index < arguments.tiles; index += reducing_warps()) {
     const TileIndex block = arguments.order.locate(index);
-    const Position at{16 * block.m, 8 * block.n, block.batch};
-    const SliceReader<Partial> slices(arguments.slices, at.batch);
-    Sum sums[4] = {};
-    Sum up_sums[4] = {};
-#pragma unroll 1
-    for (int offset = arguments.formula.up_offset;; offset = 0) {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) up_sums[i] = std::exchange(sums[i], Sum{});
-      slices.sum(sums, {at.row, at.column + offset});
-      if (offset == 0) break;
-    }
-    finish(at, [&]<class Value>(Value(&values)[4], bool up) {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) values[i] = convert<Value>(up ? up_sums[i] : sums[i]);
-    });
+    sum_block<Partial, Sum>(arguments, {16 * block.m, 8 * block.n, block.batch}, block.batch, finish);
   }
 }
 
@@ -111,21 +120,46 @@ GEMM_DEVICE void store_block(const Output& d, Position at, int offset, const Fun
   });
 }
 
+template <class Sum, Type fixed_output, class Load, class Functor>
+GEMM_DEVICE void finish_block(const Output& d, const Formula& formula, Position at, Load load, const Functor& functor) {
+  const LaneLayout lane;
+  with_value_type<Sum, fixed_output>(d.type, [&]<class Value>(Value) {
+    Value values[4];
+    formula.evaluate<true>(values, formula.factor.read<Value>(), load,
+                           [&](int i) { return d.nearest(lane.position(at, i)); });
+    store_block<fixed_output>(d, at, 0, functor, values);
+  });
+}
+
 template <class Partial, class Sum, Type fixed_output, class Functor>
 __global__ void __launch_bounds__(ReduceArguments::threads, 4)
     reduce_kernel(const __grid_constant__ ReduceArguments arguments, const __grid_constant__ Functor functor) {
-  const Output& d = arguments.d;
-  const Formula& formula = arguments.formula;
   ptx::let_next_kernel_start();
   for_each_block<Partial, Sum>(arguments, [&](Position at, auto load) {
-    const LaneLayout lane;
-    with_value_type<Sum, fixed_output>(d.type, [&]<class Value>(Value) {
-      Value values[4];
-      formula.evaluate<true>(values, formula.factor.read<Value>(), load,
-                             [&](int i) { return d.nearest(lane.position(at, i)); });
-      store_block<fixed_output>(d, at, 0, functor, values);
-    });
+    finish_block<Sum, fixed_output>(arguments.d, arguments.formula, at, load, functor);
   });
+}
+
+// The same with groups along M.
+template <class Partial, class Sum, Type fixed_output, class Functor>
+__global__ void __launch_bounds__(ReduceArguments::threads, 2)
+    reduce_groups_kernel(const __grid_constant__ GroupedReduceArguments arguments,
+                         const __grid_constant__ Functor functor) {
+  const GroupTiles& tiles = arguments.group_tiles;
+  ptx::let_next_kernel_start();
+  ptx::wait_for_previous_kernel();
+  GroupCursor cursor;
+  for (int index = reducing_warp();; index += reducing_warps()) {
+    const Group group = cursor.find(tiles, index / tiles.columns);
+    if (group.rows.size() == 0) break;
+    const TileIndex block = tiles.locate(group, index);
+    Output d = arguments.d;
+    d.rows = group.rows.end;
+    sum_block<Partial, Sum>(
+        arguments, {group.rows.begin + 16 * block.m, 8 * block.n, group.index}, 0,
+        [&](Position at, auto load) { finish_block<Sum, fixed_output>(d, arguments.formula, at, load, functor); });
+  }
+  cursor.zero(arguments.ungrouped, reducing_warp(), reducing_warps());
 }
 
 // The same with the options for training. It serves every product that no tile epilogue can.
@@ -154,7 +188,7 @@ __global__ void __launch_bounds__(ReduceArguments::threads, 2)
       tally.add(values, at, half);
     }
   });
-  tally.close(static_cast<int>(blockIdx.x) * (ReduceArguments::threads / 32) + warp());
+  tally.close(reducing_warp());
 }
 
 } // namespace gemm::detail

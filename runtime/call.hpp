@@ -27,8 +27,10 @@ inline Status validate_for_gpu(const Problem& problem) {
                                                    : "D",
                        " is interleaved, which only the host reference can multiply");
   if (d.empty()) return {};
+  const Index ragged = problem.options.groups == Groups::along_m ? min(problem.group_count(), d.rows) - 1 : 0;
   const Index blocks =
-      max(ceil_div(d.rows, 16) * ceil_div(d.columns, 8), ceil_div(d.rows, 8) * ceil_div(d.columns, 16)) * d.batches;
+      max((ceil_div(d.rows, 16) + ragged) * ceil_div(d.columns, 8), ceil_div(d.rows, 8) * ceil_div(d.columns, 16)) *
+      d.batches;
   if (blocks <= max_work_items) return {};
   return invalid("D has ", blocks, " blocks of 16 x 8 elements: the limit is ", max_work_items);
 }

@@ -59,15 +59,16 @@ Status launch_total(const Context& context, const Problem& problem, const Tally&
 
 Status launch_reduce(const Context& context, const KernelSet& set, const void* functor, const Launch& how,
                      const Problem& problem) {
+  int blocks = 0;
   const auto launch_as = [&](const void* kernel, const auto& arguments) {
-    const LaunchShape grid{reducing_blocks(context, problem.options, arguments), ReduceArguments::threads};
-    return launch_kernel(context, kernel, grid, problem.options, {&arguments, functor});
+    blocks = reducing_blocks(context, problem.options, arguments);
+    return launch_kernel(context, kernel, {blocks, ReduceArguments::threads}, problem.options, {&arguments, functor});
   };
+  if (how.shape.groups == Groups::along_m) return launch_as(set.code.reduce, GroupedReduceArguments(how));
   if (!how.shape.trains()) return launch_as(set.code.reduce, ReduceArguments(how));
   const TrainingReduceArguments arguments(how);
   GEMM_TRY(launch_as(set.code.reduce_for_training, arguments));
-  return launch_total(context, problem, arguments.tally,
-                      reducing_blocks(context, problem.options, arguments) * (ReduceArguments::threads / 32));
+  return launch_total(context, problem, arguments.tally, blocks * (ReduceArguments::threads / 32));
 }
 
 } // namespace
@@ -94,7 +95,7 @@ Status explain(Obstacle obstacle, const Tiling& tiling, const Plan& plan, const 
 }
 
 Status launch(const Context& context, const KernelSet& set, const void* functor, const Problem& problem,
-              const Shape& shape, const Tiling& tiling, char* scratch) {
+              const Shape& shape, const Tiling& tiling, char* scratch, Index first_row) {
   const auto& [a, b, d, options] = problem;
   const Plan& plan = set.build.plan;
   const bool tf32 = plan.a.type == Type::tf32;
@@ -102,10 +103,29 @@ Status launch(const Context& context, const KernelSet& set, const void* functor,
                                          shape.b_k_major, options.popcount == Popcount::of_xor});
   const Formula formula = formula_of(problem);
   const Training training = training_of(problem);
+  const GroupEnds ends = ends_of(problem, first_row);
+  const auto* gather = static_cast<const std::int32_t*>(options.gather.data());
   const std::uint64_t token = tiling.slots_offset > 0 ? new_token() : 1;
-  const bool starts_early = min(shape.m, shape.n) <= 128 && options.max_sms == 0 && follows_own_kernel(options.stream);
+  const bool starts_early = min(shape.m, shape.n) <= 128 && options.groups == Groups::none && options.max_sms == 0 &&
+                            follows_own_kernel(options.stream);
   DriverMapEncoder maps(context);
-  const Launch how{set.build, a, b, d, formula, training, shape, tiling, variant, scratch, token, starts_early, maps};
+  const Launch how{set.build,
+                   a,
+                   b,
+                   d,
+                   formula,
+                   training,
+                   ends,
+                   gather,
+                   options.zero_ungrouped_rows,
+                   shape,
+                   tiling,
+                   variant,
+                   scratch,
+                   token,
+                   starts_early,
+                   maps,
+                   getenv("PACE") ? atoi(getenv("PACE")) : 2};
   if (!problem.reads_operands()) return launch_reduce(context, set, functor, how, problem);
   if (variant < 0) return unsupported(plan.arch, " multiplies b1 only with Popcount::of_xor");
   GEMM_TRY(launch_multiply(context, set, functor, how, maps, options));

@@ -16,12 +16,14 @@ Problem panel_of(const Problem& whole, Panel at, Panel size) {
     if (has_rows && view.rows > 1) view = view.block(at.rows, 0, min(size.rows, view.rows - at.rows), view.columns);
     if (has_columns && view.columns > 1 && size.columns < whole.n())
       view = view.block(0, at.columns, view.rows, min(size.columns, view.columns - at.columns));
-    if (view.batches > 1) view = view.batch(at.batches, min(size.batches, view.batches - at.batches));
+    if (view.batches > 1 && size.batches < whole.d.batches)
+      view = view.batch(at.batches, min(size.batches, view.batches - at.batches));
   };
-  cut(part.a, true, false);
+  Options& options = part.options;
+  if (options.gather.rows == 1) options.gather = options.gather.transposed();
+  cut(options.gather.given() ? options.gather : part.a, true, false);
   cut(part.b, false, true);
   cut(part.d, true, true);
-  Options& options = part.options;
   if (!options.beta.is_known_zero()) cut(options.c, true, true);
   for (AnyView* term :
        {&options.bias, &options.row_scale, &options.column_scale, &options.residual, &options.gradient_at})
@@ -43,7 +45,7 @@ Status carry_out(const Context& context, const Gpu& gpu, const Decision& decisio
   const auto use_copy = [&](const AnyView& source, const Repacking& repacking, int side, AnyView& operand) {
     operand = repacking.needed ? copy_view(source, repacking, scratch + side * decision.panels.b_offset) : source;
     const bool current = copied[side].data() == source.data() && copied[side].first_element == source.first_element &&
-                         copied[side].rows == source.rows &&
+                         copied[side].past_pointers == source.past_pointers && copied[side].rows == source.rows &&
                          copied[side].batches == source.batches; // batches may overlap
     copied[side] = source;
     return !repacking.needed || current ? Status{} : repack(context, problem.options, source, operand);
@@ -61,7 +63,8 @@ Status carry_out(const Context& context, const Gpu& gpu, const Decision& decisio
         if (shape != decision.shape) // a last panel may be smaller
           GEMM_TRY(
               explain(make_tiling(set.build, decision.strategy, shape, gpu, tiling), tiling, set.build.plan, shape));
-        GEMM_TRY(launch(context, set, &identity, part, shape, tiling, scratch + decision.panels.launch_offset));
+        GEMM_TRY(
+            launch(context, set, &identity, part, shape, tiling, scratch + decision.panels.launch_offset, at.rows));
       }
   return {};
 }

@@ -25,9 +25,18 @@ Status require_config(const Plan& plan, const Problem& problem) {
   if (problem.reads_operands()) {
     GEMM_TRY(require_operand("A", problem.a, plan.a));
     GEMM_TRY(require_operand("B", problem.b, plan.b));
+    if (plan.loader == Loader::tma && (problem.a.is_pointer_array() || problem.b.is_pointer_array()))
+      return unsupported(problem.a.is_pointer_array() ? "A" : "B",
+                         " is a pointer array, which TMA cannot load: state an ",
+                         "alignment below 16 bytes or another math in the Config, or call matmul");
   }
   GEMM_TRY(require_operand("D", problem.d, plan.d));
   if (!options.beta.is_known_zero()) GEMM_TRY(require_operand("C", options.c, plan.d));
+  if (options.groups != plan.groups)
+    return invalid("the options have groups ", options.groups, ", but the Config states ", plan.groups);
+  if (options.gather.given() != plan.gather)
+    return invalid(plan.gather ? "the Config gathers rows, but the options have no gather"
+                               : "the options gather rows, but the Config does not");
   if (!options.kernel.empty()) return invalid("the option kernel is for matmul: run uses its Config");
   if (options.tf32 && plan.a.type != Type::tf32) return invalid("the options ask for tf32, but the Config states f32");
   if (options.fast_accumulation && !plan.fast_accumulation)
@@ -66,15 +75,16 @@ Status run(const Plan& plan, const KernelCode& code, const Problem& problem, con
   return launch(*context, set, functor, problem, shape, tiling, scratch.data());
 }
 
-// The caller does not say whether a functor follows, which keeps the tile epilogues out. So this is enough for both.
+// The caller does not say whether a functor follows, which keeps the register epilogues out. So this is enough for
+// both.
 std::size_t workspace_bytes(const Plan& plan, const Problem& problem) {
   Gpu gpu;
   if (!validate_for_gpu(problem) || problem.d.empty() || !gpu_for(problem.options, gpu)) return 0;
+  const Shape shape = shape_of(problem);
   Index bytes = 0;
   for (const bool has_functor : {false, true}) {
     Tiling tiling;
-    if (tile({plan, false, has_functor}, problem, shape_of(problem), gpu, tiling))
-      bytes = max(bytes, tiling.workspace_bytes);
+    if (tile({plan, false, has_functor}, problem, shape, gpu, tiling)) bytes = max(bytes, tiling.workspace_bytes);
   }
   return static_cast<std::size_t>(bytes);
 }

@@ -19,9 +19,11 @@ inline Problem transposed(const Problem& problem) {
   return turned;
 }
 
+inline bool suits_tensor_map(const AnyView& view) { return alignment_bits(view) == 128 && !view.is_pointer_array(); }
+
 // Whether a tensor lies as the tile epilogues need, in lines of `columns`.
 inline bool is_plain_tile(const AnyView& view, Type type, Index columns) {
-  return view.type == type && view.order == Order::row_major && alignment_bits(view) == 128 &&
+  return view.type == type && view.order == Order::row_major && suits_tensor_map(view) &&
          columns * bits(type) % 128 == 0;
 }
 
@@ -58,7 +60,7 @@ inline Shape shape_of(const Problem& problem) {
           .a_splits_lines = pitch_bytes(a) % 128 != 0,
           .b_splits_lines = pitch_bytes(b) % 128 != 0,
           .d_row_major = d.order == Order::row_major,
-          .d_aligned = alignment_bits(d) == 128,
+          .d_aligned = suits_tensor_map(d),
           .scaled = factor.alpha.is_pointer() || factor.alpha.value != c64(1) || factor.tensor_scales[0] != nullptr,
           .only_vectors = wide_vectors && whole_inputs == 0,
           .batch_invariant = options.batch_invariant,
@@ -74,7 +76,11 @@ inline Shape shape_of(const Problem& problem) {
                                            : Sums::of_rows,
           .whole_inputs = whole_inputs,
           .adds_tile = adds_tile,
-          .in_plain_tiles = in_plain_tiles};
+          .in_plain_tiles = in_plain_tiles,
+          .interleaved_gates = options.interleaved_gates,
+          .groups = options.groups,
+          .group_count = options.ends.given() ? static_cast<int>(problem.group_count()) : 0,
+          .gathered_from = options.gather.given() ? static_cast<int>(a.rows) : 0};
 }
 
 } // namespace gemm::detail

@@ -3,6 +3,7 @@
 
 #include "../modules/core/api/check.hpp"
 #include "../modules/core/api/choice.hpp"
+#include "../modules/core/contract/epilogue/registers.hpp"
 #include "../modules/core/contract/epilogue/tiles.hpp"
 #include "../modules/core/contract/tile_layout.hpp"
 #include "../modules/core/contract/tiling.hpp"
@@ -51,14 +52,16 @@ enum class Obstacle { none, too_many_tiles, cluster_needs_wgmma, cluster_too_lar
 
 // Gate and up columns are loaded as two operands, each of whole boxes, which must start on 16 bytes.
 constexpr bool loads_gate_and_up(const Plan& plan, Cluster cluster, const Shape& shape) {
-  if (!can_gate(plan)) return false;
+  if (!can_gate(plan) || shape.interleaved_gates) return can_gate(plan);
   if (shape.b_k_major) return can_multicast(plan.tile.n / 2, cluster.m);
   return tile_layout(plan, Side::b, false).atoms() % 2 == 0 && shape.n / 2 * bits(plan.b.type) % 128 == 0;
 }
 
 // Whether a kernel must leave the epilogue to the reducing kernel, however it is launched.
 constexpr bool needs_reducing_kernel(const Build& build, const Shape& shape) {
-  return shape.trains() ? !has_tile_epilogue(build, shape) : shape.gated() && !can_gate(build.plan);
+  if (shape.trains()) return !has_tile_epilogue(build, shape);
+  if (shape.interleaved_gates) return !GatedEpilogue::fits(build) || !GatedEpilogue::suits(build, shape);
+  return shape.gated() && !can_gate(build.plan);
 }
 
 // Adds room for what the warps tally. It is all that a product with nothing to multiply needs.
@@ -87,7 +90,9 @@ constexpr Obstacle make_tiling(const Build& build, const Strategy& strategy, con
   tiling.gates = gated && finishes && loads_gate_and_up(plan, strategy.cluster, shape);
   const int halves = tiling.gates ? 2 : 1;
   tiling.tile_columns = strategy.tile_columns > 0 ? strategy.tile_columns : plan.tile.n / halves;
-  tiling.rows = ceil_div(static_cast<int>(shape.m), plan.tile.m * strategy.cluster.m);
+  const bool is_ragged = shape.groups == Groups::along_m;
+  tiling.rows = ceil_div(static_cast<int>(shape.m), plan.tile.m * strategy.cluster.m) +
+                (is_ragged ? static_cast<int>(min(shape.group_count, shape.m)) - 1 : 0);
   tiling.columns = ceil_div(static_cast<int>(shape.n), tiling.tile_columns * halves * strategy.cluster.n);
   const Index tiles = Index{tiling.rows} * tiling.columns * shape.batches;
   const Index streamed = strategy.split == Split::stream_k ? min(tiles, 16 * gpu.sms) * k_tiles : 0;
@@ -101,6 +106,7 @@ constexpr Obstacle make_tiling(const Build& build, const Strategy& strategy, con
   const int sms = usable_sms(gpu, tiling.blocks_in_cluster);
   tiling.resident_workers = resident_workers(plan, shape, sms, worker_blocks);
   tiling.deal = Deal(static_cast<int>(tiles), k_tiles, slices, strategy.split, tiling.resident_workers);
+  if (is_ragged) tiling.deal.workers = min(tiling.deal.tiles, tiling.resident_workers); // the GPU evens out the waves
   tiling.blocks = tiling.deal.workers * worker_blocks;
   if (sms < tiling.blocks_in_cluster || (shape.max_sms > 0 && tiling.blocks > shape.max_sms))
     return Obstacle::too_few_sms;
@@ -120,7 +126,7 @@ constexpr Obstacle make_tiling(const Build& build, const Strategy& strategy, con
 // many columns as they can without needing another wave.
 constexpr Strategy narrowed(const Plan& plan, Strategy strategy, const Shape& shape, const Gpu& gpu) {
   if (plan.tile.m > 64 || shape.m > 64 || plan.loader != Loader::tma || plan.schedule != Schedule::pingpong ||
-      !shape.b_k_major || shape.batches > 1 || shape.gated() || shape.trains() ||
+      !shape.b_k_major || shape.batches > 1 || plan.groups != Groups::none || shape.gated() || shape.trains() ||
       cluster_blocks(strategy.cluster) > 1 || strategy.slices > max_cluster_blocks ||
       (strategy.split != Split::none && strategy.split != Split::cluster))
     return strategy;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../support/barriers.cuh"
+#include "pace.cuh"
 #include "staging.cuh"
 
 namespace gemm::detail {
@@ -15,6 +16,7 @@ template <class P> class AddedTile {
   static constexpr int active = 2 << buffers;
 
   template <class T> static constexpr int width = subtile_columns(P::plan, sizeof(T));
+  template <class T> static constexpr int subtile_bytes = 16 * width<T> * sizeof(T);
   template <class T> static constexpr int in_block = ceil_div(S::columns, width<T>);
   template <class T> static constexpr int subtiles = S::blocks * in_block<T>;
 
@@ -29,21 +31,27 @@ public:
     }
   }
 
-  // The subtiles that find no buffer yet get as far as L2.
-  GEMM_DEVICE void prepare(Position at) {
-    if ((state_ & active) == 0 || at.row >= arguments_.d.rows) return;
+  GEMM_DEVICE void prepare(bool has_rows) {
+    if ((state_ & active) == 0 || !has_rows) return;
     drop();
-    ptx::wait_for_tma_reads<0>();
-    ptx::fence_async_proxy();
-    __syncwarp();
     state_ |= pending;
-    with_size([&]<class T>(T) {
-      if (!ptx::elect()) return;
-#pragma unroll 1
-      for (int index = 0; index < subtiles<T>; ++index) {
-        if (index < buffers) request<T>(at, index);
-        else ptx::tma_prefetch(arguments_.added, box<T>(at, index));
+    pace_.start(count(), arguments_.pace);
+  }
+
+  // The subtiles that find no buffer yet get as far as L2.
+  GEMM_DEVICE void meanwhile(Position at, int left) {
+    pace_.keep(left, arguments_.pace, [&](int subtiles_left) {
+      const int index = count() - subtiles_left;
+      if (index == 0) {
+        ptx::wait_for_tma_reads<0>();
+        ptx::fence_async_proxy();
+        __syncwarp();
       }
+      const bool is_f32 = P::type(arguments_.d) == Type::f32;
+      const Box first = is_f32 ? box<float>(at, index) : box<f16>(at, index);
+      if (!ptx::elect()) return;
+      if (index < buffers) request(first, index, is_f32 ? subtile_bytes<float> : subtile_bytes<f16>);
+      else ptx::tma_prefetch(arguments_.added, first);
     });
   }
 
@@ -58,10 +66,9 @@ public:
   // Waits for loads that nothing will read, as when another warp finishes the tile.
   GEMM_DEVICE void drop() {
     if ((state_ & pending) == 0) return;
-    with_size([&]<class T>(T) {
 #pragma unroll
-      for (int buffer = 0; buffer < min(buffers, subtiles<T>); ++buffer) wait(buffer);
-    });
+    for (int buffer = 0; buffer < buffers; ++buffer)
+      if (buffer < count()) wait(buffer);
     state_ &= ~pending;
   }
 
@@ -69,7 +76,11 @@ private:
   const VectorEpilogue& arguments_;
   int warp_;
   int state_ = 0;
+  Pace pace_;
 
+  [[nodiscard]] GEMM_DEVICE int count() const {
+    return P::type(arguments_.d) == Type::f32 ? subtiles<float> : subtiles<f16>;
+  }
   [[nodiscard]] GEMM_DEVICE const Term& term() const { return arguments_.formula.terms[arguments_.vectors]; }
   [[nodiscard]] GEMM_DEVICE float weight() const { return arguments_.formula.template weight_of<float>(term()); }
   [[nodiscard]] GEMM_DEVICE ptx::Mbarrier loaded(int buffer) const { return Barriers<P>::of_epilogue(warp_, buffer); }
@@ -78,23 +89,15 @@ private:
     return shared_memory() + P::plan.shared.staging_offset + (warp_ * buffers + buffer) * staging_buffer_bytes;
   }
 
-  // Calls `body` with a zero of some type of the tensor's size.
-  template <class Body> GEMM_DEVICE void with_size(Body&& body) const {
-    if (P::type(arguments_.d) == Type::f32) body(float{});
-    else body(f16{});
-  }
-
-  template <class T> [[nodiscard]] GEMM_DEVICE ptx::Box box(Position at, unsigned index) const {
+  template <class T> [[nodiscard]] GEMM_DEVICE Box box(Position at, unsigned index) const {
     return {at.column + static_cast<int>(index % in_block<T>) * width<T>,
             at.row + static_cast<int>(index / in_block<T>) * S::row_step, term().batch_stride != 0 ? at.batch : 0};
   }
 
   // By one lane. TMA fills what lies beyond the edge with zeros.
-  template <class T> GEMM_DEVICE void request(Position at, int index) const {
-    const int buffer = index & (buffers - 1);
-    loaded(buffer).arrive_expecting(16 * width<T> * sizeof(T));
-    ptx::tma_load(ptx::shared_address(memory(buffer)), arguments_.added, box<T>(at, index), loaded(buffer), 0,
-                  ptx::evict_normal);
+  GEMM_DEVICE void request(Box first, int buffer, int bytes) const {
+    loaded(buffer).arrive_expecting(bytes);
+    ptx::tma_load(ptx::shared_address(memory(buffer)), arguments_.added, first, loaded(buffer), 0, ptx::evict_normal);
   }
 
   GEMM_DEVICE void wait(int buffer) {
@@ -113,7 +116,7 @@ private:
           if (index + buffers < subtiles<T>) {
             ptx::fence_async_proxy(); // those reads must be over
             __syncwarp();
-            if (ptx::elect()) request<T>(at, index + buffers);
+            if (ptx::elect()) request(box<T>(at, index + buffers), index % buffers, subtile_bytes<T>);
           }
           const int first = index % in_block<T> * width<T> / 2;
 #pragma unroll
@@ -130,7 +133,8 @@ private:
 // Stands in for it in a kernel that cannot add a tensor.
 struct NoAddedTile {
   template <class Arguments> GEMM_DEVICE NoAddedTile(const Arguments& /*arguments*/, int /*warp_index*/) {}
-  GEMM_DEVICE void prepare(Position /*at*/) const {}
+  GEMM_DEVICE void prepare(bool /*has_rows*/) const {}
+  GEMM_DEVICE void meanwhile(Position /*at*/, int /*left*/) const {}
   template <class S> GEMM_DEVICE void add_to(S& /*accumulators*/, Position /*at*/) const {}
   GEMM_DEVICE void drop() const {}
 };

@@ -35,8 +35,6 @@ public:
   GEMM_DEVICE DeviceEpilogue(const GeneralEpilogue& arguments, const typename P::Functor& functor, int warp_index)
       : Staging<P>(arguments.d, warp_index), formula_(arguments.formula), functor_(functor) {}
 
-  GEMM_DEVICE void prepare(Position /*at*/) const {}
-
   GEMM_DEVICE void finish(Position at, const S& accumulators) {
     const Output& d = this->d_;
     with_value_type<typename P::Sum, P::fixed_output>(d.type, [&]<class Value>(Value) {
@@ -58,15 +56,18 @@ private:
 
   template <class Value>
   GEMM_DEVICE void evaluate(Value (&values)[count], Value factor, const S& accumulators, int step, Position at) const {
+    const LaneLayout lane;
+    // Past a group's end lie other groups' rows, which a user's functor must not see.
+    constexpr bool hides_rows = P::plan.groups == Groups::along_m && P::build.has_functor;
     const auto load = [&](Value(&to)[count], bool up) {
       typename P::Sum picked[count];
       pick(picked, accumulators, step + (up ? S::in_block / count / 2 : 0));
 #pragma unroll
-      for (int i = 0; i < count; ++i) to[i] = convert<Value>(picked[i]);
+      for (int i = 0; i < count; ++i)
+        to[i] = hides_rows && at.row + lane.row(i) >= this->rows() ? Value{} : convert<Value>(picked[i]);
     };
     // Positions beyond D repeat its edge, so that nothing is read out of bounds.
-    const LaneLayout lane;
-    const auto where = [&](int i) { return this->d_.nearest(lane.position(at, i)); };
+    const auto where = [&](int i) { return this->d_.nearest(lane.position(at, i), this->rows()); };
     constexpr bool gates = can_gate(P::plan);
     formula_.template evaluate<gates>(values, factor, load, where);
 #pragma unroll

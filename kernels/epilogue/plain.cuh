@@ -18,8 +18,6 @@ public:
   GEMM_DEVICE DeviceEpilogue(const PlainEpilogue& arguments, const Identity& /*functor*/, int warp_index)
       : Staging<P>(arguments.d, warp_index), factor_(scales ? arguments.factor.read<Value>() : 1) {}
 
-  GEMM_DEVICE void prepare(Position /*at*/) const {}
-
   GEMM_DEVICE void finish(Position at, S& accumulators) {
     if constexpr (scales) update_in_place_if(factor_ != 1, [&] { Formula::scale(accumulators.values, factor_); });
     if constexpr (element_bytes == 4) store<Value>(at, accumulators);
@@ -35,7 +33,7 @@ private:
     const bool row_major = P::row_major(this->d_);
 #pragma unroll
     for (int block = 0; block < S::blocks; ++block, at.row += S::row_step) {
-      if (at.row >= this->d_.rows) return;
+      if (at.row >= this->rows()) return;
 #pragma unroll
       for (int subtile = 0; subtile < subtiles; ++subtile) {
         Value values[width / 2];

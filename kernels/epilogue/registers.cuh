@@ -16,13 +16,16 @@ public:
       : Staging<P>(arguments.d, warp_index), formula_(arguments.formula),
         vectors_(formula_, arguments.vectors, arguments.d), added_(arguments, warp_index) {}
 
-  GEMM_DEVICE void prepare(Position at) {
-    added_.prepare(at); // first, since its fence would wait for the vectors
+  GEMM_DEVICE void prepare(Position at, Range group) {
+    Staging<P>::prepare(at, group);
+    added_.prepare(at.row < this->rows());
     vectors_.prepare(at);
   }
 
+  GEMM_DEVICE void meanwhile(Position at, int left) { added_.meanwhile(at, left); }
+
   GEMM_DEVICE void finish(Position at, Accumulators<P>& accumulators) {
-    if (at.row >= this->d_.rows) return;
+    if (at.row >= this->rows()) return;
     S results = vectors_.apply(at, accumulators);
     added_.add_to(results, at);
     if (gated || P::type(this->d_) != Type::f32) store<2>(at, results);
@@ -50,8 +53,11 @@ private:
     const auto stage = [&](char* buffer, int step, int column, Position /*first*/) {
       float values[step_width / 2];
       float up_values[step_width / 2] = {};
+      const bool interleaved = gated && formula_.gate_step == 2;
+      if (interleaved) step += step % (S::columns / step_width);
       pick(values, results, step);
-      if constexpr (gated) pick(up_values, results, step + half / step_width);
+      if constexpr (gated) pick(up_values, results, step + (interleaved ? 1 : half / step_width));
+      if (interleaved) deinterleave(values, up_values);
       formula_.activate_and_gate(values, gated, up_values);
       if constexpr (element_bytes == 4) stage_values<float>(buffer, width, row_major, column, values);
       else if (P::type(this->d_) == Type::bf16) pairs.template stage<bf16>(buffer, column, values);

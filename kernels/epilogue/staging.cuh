@@ -6,17 +6,22 @@
 
 namespace gemm::detail {
 
-// An epilogue's device code. Each has a constructor that may read device memory, `prepare(at)`, which runs before a
-// tile's mainloop, `finish(at, accumulators)`, and `close()` for when the warp has no job left. `at` is the warp's
-// first row and column. A warp that hands its accumulators on does not finish the tile that it prepared.
+// An epilogue's device code. Each has a constructor that may read device memory, `prepare(at, group)`, which runs
+// before a tile's mainloop, `meanwhile(at, left)`, which a Hopper mainloop calls for each k-tile, `finish(at,
+// accumulators)`, and `close()` for when the warp has no job left. `at` is the warp's first row and column. A warp that
+// hands its accumulators on does not finish the tile that it prepared.
 template <class P, class Arguments> class DeviceEpilogue;
 
 template <class P> class Staging {
   static constexpr bool has_tma = P::plan.store == Store::tma;
+  static constexpr bool is_ragged = P::plan.groups == Groups::along_m;
   static constexpr int warps = P::plan.math == Math::wgmma ? hopper_consumer_warps : P::plan.threads / 32;
 
 public:
   static constexpr int buffers = P::plan.shared.staging_bytes / (warps * staging_buffer_bytes);
+
+  GEMM_DEVICE void prepare(Position /*at*/, Range group) { group_end_ = group.end; }
+  GEMM_DEVICE void meanwhile(Position /*at*/, int /*left*/) const {}
 
   // Shared memory must outlive the stores that read it.
   GEMM_DEVICE void close() const {
@@ -33,6 +38,9 @@ protected:
     }
   }
 
+  // The job writes none from here on.
+  [[nodiscard]] GEMM_DEVICE int rows() const { return is_ragged ? group_end_ : d_.rows; }
+
   // A buffer that no earlier store is still reading.
   GEMM_DEVICE char* acquire() {
     if constexpr (has_tma) {
@@ -48,14 +56,16 @@ protected:
   GEMM_DEVICE void send_by_tma(bool row_major, Position at) const {
     ptx::fence_async_proxy();
     __syncwarp();
-    const ptx::Box box = row_major ? ptx::Box{at.column, at.row, at.batch} : ptx::Box{at.row, at.column, at.batch};
+    const Box box = is_ragged   ? Box::in_group(at.column, at.row, group_end_, d_.rows)
+                    : row_major ? Box{at.column, at.row, at.batch}
+                                : Box{at.row, at.column, at.batch};
     if (ptx::elect()) ptx::tma_store(d_.map, box, shared_memory() + offset_);
     ptx::commit_tma_stores();
   }
 
   // Stores the first `columns` of the acquired buffer at `at`. If `aligned`, they are whole chunks of 16 bytes.
   template <bool aligned> GEMM_DEVICE void send(SubtileLayout subtile, Position at, int columns) const {
-    const int rows_inside = min(16, d_.rows - at.row);
+    const int rows_inside = min(16, rows() - at.row);
     const int columns_inside = min(min(columns, subtile.columns), d_.columns - at.column);
     const int bytes_inside = (subtile.row_major ? columns_inside : rows_inside) * subtile.element_bytes;
     if constexpr (has_tma) {
@@ -81,7 +91,7 @@ protected:
   GEMM_DEVICE void store_in_steps(Position at, int element_bytes, Stage&& stage) {
     const int columns_inside = min(d_.columns_of_warp, d_.columns - at.column);
 #pragma unroll 1
-    for (int block = 0; block < S::blocks && at.row < d_.rows; ++block, at.row += S::row_step) {
+    for (int block = 0; block < S::blocks && at.row < rows(); ++block, at.row += S::row_step) {
 #pragma unroll 1
       for (int start = 0; start < columns_inside; start += width) {
         char* buffer = acquire();
@@ -100,6 +110,7 @@ protected:
 
 private:
   int offset_;
+  int group_end_ = 0;
 
   // The first `bytes` of `count` lines of the buffer, which lie `staged_bytes` apart, and where they go.
   struct Lines {

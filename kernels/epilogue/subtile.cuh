@@ -16,6 +16,29 @@ template <class Value, int count, class S> GEMM_DEVICE void pick(Value (&to)[cou
   });
 }
 
+// Two steps that follow each other, whose columns are gate and up in turn, become a step of gates and one of ups. Of 16
+// columns, lane q of a row has pairs q and q + 4, and needs pairs 2q and 2q + 1.
+template <int count> GEMM_DEVICE void deinterleave(float (&first)[count], float (&second)[count]) {
+  const int lane = LaneLayout().lane();
+  const bool is_odd = lane % 2 != 0;
+  const bool is_late = lane % 4 >= 2;
+  const int source = lane / 4 * 4 + lane % 2 * 2 + (is_late ? 1 : 0);
+  float sorted[2][count];
+#pragma unroll
+  for (int i = 0; i < count; ++i) {
+    const float* pairs = &(i < count / 2 ? first : second)[i / 4 * 8 % count + i % 4];
+    const float one = __shfl_sync(~0U, is_odd ? pairs[4] : pairs[0], source);
+    const float other = __shfl_sync(~0U, is_odd ? pairs[0] : pairs[4], source ^ 1);
+    sorted[i % 2][i / 2 * 2] = is_late ? other : one;
+    sorted[i % 2][i / 2 * 2 + 1] = is_late ? one : other;
+  }
+#pragma unroll
+  for (int i = 0; i < count; ++i) {
+    first[i] = sorted[0][i];
+    second[i] = sorted[1][i];
+  }
+}
+
 // Converts values to any type, and writes them from column `first_column` of a subtile of `columns` on.
 template <class T, class Value, int count>
 GEMM_DEVICE void stage_values(char* buffer, int columns, bool row_major, int first_column,

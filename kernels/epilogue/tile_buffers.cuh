@@ -40,7 +40,7 @@ public:
                     ptx::evict_normal);
   }
 
-  // Into L2, from where a request takes half as long.
+  // Into L2.
   GEMM_DEVICE void prefetch(Position at) const {
     if (!ptx::elect()) return;
 #pragma unroll
@@ -100,7 +100,7 @@ private:
     return shared_memory() + P::plan.shared.staging_offset + (2 * warp_ + index) * buffer_bytes;
   }
 
-  [[nodiscard]] GEMM_DEVICE ptx::Box input_box(Position at) const {
+  [[nodiscard]] GEMM_DEVICE Box input_box(Position at) const {
     return {at.column, at.row, arguments_.input_batched ? at.batch : 0};
   }
 };

@@ -2,6 +2,7 @@
 // tally, while the next subtile's input is on its way.
 #pragma once
 
+#include "pace.cuh"
 #include "staging.cuh"
 #include "tally.cuh"
 #include "tile_buffers.cuh"
@@ -23,15 +24,21 @@ public:
       : arguments_(arguments), d_(arguments.d), formula_(arguments.formula), warp_(warp_index),
         buffers_(arguments, warp_index), vectors_(formula_, arguments.vectors, d_), tally_(arguments.tally, d_) {}
 
-  // The input's first subtile arrives during the mainloop, and the others get as far as L2.
-  GEMM_DEVICE void prepare(Position at) {
+  GEMM_DEVICE void prepare(Position at, Range /*group*/) {
     vectors_.prepare(at);
     if (!buffers_.loads() || !is_inside(at)) return;
     buffers_.wait_for_input(); // of a tile that another warp finished
-    buffers_.request(at);
-#pragma unroll 1
-    for (Position next = after(at, at, arguments_.width); is_inside(next); next = after(next, at, arguments_.width))
-      buffers_.prefetch(next);
+    pace_.start(S::blocks * subtiles_in_block(), arguments_.pace);
+  }
+
+  // The input's first subtile arrives during the mainloop, and the others get as far as L2.
+  GEMM_DEVICE void meanwhile(Position at, int left) {
+    if constexpr (gated) return;
+    pace_.keep(left, arguments_.pace, [&](int subtiles_left) {
+      const int along = (S::blocks * subtiles_in_block() - subtiles_left) * arguments_.width;
+      if (along == 0) buffers_.request(at);
+      else buffers_.prefetch({at.row + along / columns * S::row_step, at.column + along % columns, at.batch});
+    });
   }
 
   GEMM_DEVICE void finish(Position at, Accumulators<P>& accumulators) {
@@ -59,7 +66,11 @@ private:
   TileBuffers<P, form> buffers_;
   Vectors<P, gated> vectors_;
   WarpTally<float, Tally::columns_in_tile_part> tally_;
+  Pace pace_;
 
+  [[nodiscard]] GEMM_DEVICE int subtiles_in_block() const {
+    return arguments_.width == 64 ? columns / 64 : columns / 32;
+  }
   [[nodiscard]] GEMM_DEVICE bool is_inside(Position at) const { return at.row < d_.rows && at.column < d_.columns; }
 
   // The next subtile of the warp whose first is `first`. After its last, a place outside D.

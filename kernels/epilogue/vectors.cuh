@@ -13,7 +13,8 @@ template <class P, bool gated> class Vectors {
   static constexpr int max_vectors = 3;
   // Lane l loads the elements l, l + 32, ... of a vector, and shuffles bring them to where they are needed.
   static constexpr int in_lane = max(ceil_div(S::columns, 32), 2 * S::blocks - 1);
-  static constexpr bool holds_vectors = P::plan.registers - P::plan.accumulator_registers >= 56 + max_vectors * in_lane;
+  static constexpr bool holds_vectors = P::plan.registers - P::plan.accumulator_registers >=
+                                        (P::plan.groups == Groups::along_m ? 88 : 56) + max_vectors * in_lane;
   struct Loaded {
     std::uint32_t bits[in_lane];
   };
@@ -63,10 +64,12 @@ private:
   // The element of a vector at `offset` from `at`, along the rows or the tile's columns. Beyond D, its edge repeats.
   [[nodiscard]] GEMM_DEVICE const char* element_at(const Term& term, Position at, int offset) const {
     const bool by_rows = term.column_stride == 0;
-    const bool up = gated && !by_rows && offset >= half;
-    const int index =
-        min((by_rows ? at.row : at.column) + offset - (up ? half : 0), (by_rows ? d_.rows : d_.columns) - 1) +
-        (up ? formula_.up_offset : 0);
+    const bool interleaved = gated && !by_rows && formula_.gate_step == 2;
+    const bool up = gated && !by_rows && !interleaved && offset >= half;
+    const int step = interleaved ? 2 : 1;
+    const int index = min((by_rows ? at.row : at.column) * step + offset - (up ? half : 0),
+                          (by_rows ? d_.rows : d_.columns) * step - 1) +
+                      (up ? formula_.up_offset : 0);
     const Index element =
         at.batch * term.batch_stride + Index{index} * (by_rows ? term.row_stride : term.column_stride);
     return reinterpret_cast<const char*>(term.data.as<f16>() + (element << (term.type == Type::f32 ? 1 : 0)));

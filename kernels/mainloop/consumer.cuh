@@ -35,7 +35,7 @@ public:
 
   GEMM_DEVICE void wait_for_stage() const {
     pipeline.wait_until_full();
-    if constexpr (P::plan.loader == Loader::cp_async) ptx::fence_async_proxy();
+    if constexpr (P::plan.stage[0].loader == Loader::cp_async) ptx::fence_async_proxy();
   }
 
   GEMM_DEVICE void release(int stage) const {

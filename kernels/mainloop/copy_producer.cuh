@@ -16,13 +16,14 @@ template <class P, Side side, class Body> GEMM_DEVICE void with_order(const Thre
   else body(std::false_type{});
 }
 
-template <class P, class Scheduler>
+template <class P, class Jobs, class Scheduler>
 GEMM_DEVICE void produce(const ThreadLoads& arguments, const Scheduler& scheduler, int /*warp_index*/) {
   Pipeline<P> pipeline(arguments);
   Barriers<P>::wait_until_initialised(1);
   ptx::wait_for_previous_kernel();
+  Jobs jobs(scheduler);
 #pragma unroll 1
-  for (int step = 0; const Job job = scheduler.job(place_of_block(scheduler), step); ++step) {
+  for (int step = 0; const Job job = jobs.at(place_of_block(scheduler), step); ++step) {
     with_order<P, Side::a>(arguments, [&](auto a_k_major) {
       with_order<P, Side::b>(arguments, [&](auto b_k_major) {
         TileCopy<P, Side::a, decltype(a_k_major)::value, 128> a(arguments, job);

@@ -34,9 +34,12 @@ public:
       const char* from = source_.data;
 #pragma unroll
       for (int pass = 0; pass < passes; ++pass, from = opaque(from + lines_in_pass * source_.input.pitch_bytes)) {
+        bool exists = pass * lines_in_pass < lines_left;
+        if (exists && source_.gathers())
+          exists = (from = source_.in_line(first_line() + pass * lines_in_pass, 0)) != nullptr;
 #pragma unroll
         for (int i = 0; i < per_line; ++i) {
-          const bool inside = pass * lines_in_pass < lines_left && i * lanes_on_line < elements_left;
+          const bool inside = exists && i * lanes_on_line < elements_left;
           held_[pass][i] = inside ? load_global<T>(from + i * lanes_on_line * sizeof(T)) : T{};
         }
       }

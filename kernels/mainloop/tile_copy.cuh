@@ -18,19 +18,32 @@ public:
 
   // The thread starts at `byte` of the tile's line `line`.
   GEMM_DEVICE TileCursor(const ThreadLoads& arguments, const Job& job, int line, int byte)
-      : input(arguments.input(side)), k_left_(opaque(arguments.k - job.k_begin * tile_k)) {
+      : input(arguments.input(side)), rows_(arguments.rows) {
     const Position tile = job.origin;
-    const int k = job.k_begin * tile_k;
-    const int outer = side == Side::a ? tile.row : tile.column;
-    outer_left_ = input.extent - outer;
-    data = input.data + tile.batch * input.batch_stride_bytes + ((k_major ? outer : k) + line) * input.pitch_bytes +
-           Index{k_major ? k : outer} * element_bits / 8 + byte;
+    const Range k = P::plan.groups == Groups::along_k ? job.group : Range{job.k_begin * tile_k, arguments.k};
+    outer_ = side == Side::a ? tile.row : tile.column;
+    k_left_ = opaque(k.size());
+    outer_left_ = (side == Side::a && P::plan.groups == Groups::along_m ? job.group.end : input.extent) - outer_;
+    data = input.matrices[tile.batch] + (gathers() ? 0 : (k_major ? outer_ : k.begin) + line) * input.pitch_bytes +
+           Index{k_major ? k.begin : outer_} * element_bits / 8 + byte;
+  }
+
+  // Then `data` is in A's first row.
+  [[nodiscard]] GEMM_DEVICE bool gathers() const {
+    return side == Side::a && P::plan.gather && rows_.indices != nullptr;
+  }
+
+  // The thread's place in the tile's line `line`, which is `ahead` lines after its first. Null if that line is zeros.
+  [[nodiscard]] GEMM_DEVICE const char* in_line(int line, int ahead) const {
+    if (line >= lines_left()) return nullptr;
+    const int step = gathers() ? rows_[outer_ + line] : ahead;
+    return step < 0 ? nullptr : data + step * input.pitch_bytes;
   }
 
   // From the tile's start to the operand's end.
   [[nodiscard]] GEMM_DEVICE int lines_left() const { return k_major ? outer_left_ : k_left_; }
   [[nodiscard]] GEMM_DEVICE int elements_left() const { return k_major ? k_left_ : outer_left_; }
-  [[nodiscard]] GEMM_DEVICE bool whole() const { return outer_left_ >= tile_outer && k_left_ >= tile_k; }
+  [[nodiscard]] GEMM_DEVICE bool whole() const { return outer_left_ >= tile_outer && k_left_ >= tile_k && !gathers(); }
 
   GEMM_DEVICE void advance() {
     data += k_major ? tile_k * element_bits / 8 : tile_k * input.pitch_bytes;
@@ -38,6 +51,8 @@ public:
   }
 
 private:
+  const GatheredRows& rows_;
+  int outer_;
   int k_left_;
   int outer_left_;
 };
@@ -63,7 +78,7 @@ public:
 
   // Each call takes the next tile along K.
   GEMM_DEVICE void start(char* shared) {
-    whole_ = source_.whole();
+    whole_ = source_.whole() && is_aligned();
     if (whole_) {
       // Narrow chunks pass through L1, whose bandwidth wgmma needs. A line that happens to be aligned takes wide ones.
       if (!widens || (reinterpret_cast<std::uintptr_t>(source_.data) - first_byte()) % 16 != 0)
@@ -92,6 +107,11 @@ private:
   }
   [[nodiscard]] GEMM_DEVICE int first_byte() const { return static_cast<int>(thread_ % chunks_in_row * chunk_bytes); }
 
+  // Only the GPU knows where the matrices of a pointer array start, or groups that lie inside lines.
+  [[nodiscard]] GEMM_DEVICE bool is_aligned() const {
+    return reinterpret_cast<std::uintptr_t>(source_.data) % chunk_bytes == 0;
+  }
+
   template <class Body> GEMM_DEVICE void for_each_chunk(char* shared, Body&& body) const {
     constexpr TileLayout layout = shape;
 #pragma unroll
@@ -118,27 +138,29 @@ private:
   GEMM_DEVICE void copy_edge(char* shared) const {
     constexpr TileLayout layout = shape;
     const int line_bits = max(min(source_.elements_left(), 2048), 0) * layout.element_bits;
-    const char* mine = source_.data - first_byte();
+    const bool aligned = is_aligned();
 #pragma unroll 1
-    for (int line = first_line(); line < layout.lines;
-         line += lines_in_pass, mine += lines_in_pass * source_.input.pitch_bytes) {
+    for (int line = first_line(); line < layout.lines; line += lines_in_pass) {
+      const char* from = source_.in_line(line, line - first_line());
+      const int bits = from == nullptr ? 0 : line_bits;
 #pragma unroll 1
-      for (int byte = first_byte(); byte < layout.line_bytes; byte += layout.row_bytes) {
-        const int present_bits = line < source_.lines_left() ? max(min(line_bits - byte * 8, chunk_bytes * 8), 0) : 0;
-        const char* from = present_bits > 0 ? mine + byte : source_.input.data;
+      for (int byte = first_byte(); byte < layout.line_bytes; byte += layout.row_bytes, from += layout.row_bytes) {
+        const int present_bits = max(min(bits - byte * 8, chunk_bytes * 8), 0);
         char* to = shared + layout.offset(line, byte);
         if constexpr (asynchronous) {
-          if (layout.element_bits >= 8 || present_bits % 8 == 0) {
-            ptx::cp_async<chunk_bytes>(to, from, present_bits / 8);
+          if (aligned && (layout.element_bits >= 8 || present_bits % 8 == 0)) {
+            ptx::cp_async<chunk_bytes>(to, present_bits > 0 ? from : source_.data, present_bits / 8);
             continue;
           }
         }
-        *reinterpret_cast<Unit*>(to) = present_bits == chunk_bytes * 8 ? *reinterpret_cast<const Unit*>(from) : Unit{};
+        const bool at_once = aligned && present_bits == chunk_bytes * 8;
+        *reinterpret_cast<Unit*>(to) = at_once ? *reinterpret_cast<const Unit*>(from) : Unit{};
 #pragma unroll 1
-        for (int bit = 0; bit < present_bits % (chunk_bytes * 8); bit += 8)
+        for (int bit = 0; bit < (at_once ? 0 : present_bits); bit += 8)
           to[bit / 8] = static_cast<char>(from[bit / 8] & ((1 << min(present_bits - bit, 8)) - 1));
       }
     }
+    if (P::plan.math == Math::wgmma && !aligned) __threadfence_block(); // a stage's barrier only waits for cp.async
   }
 };
 

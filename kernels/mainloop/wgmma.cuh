@@ -1,4 +1,5 @@
-// A consumer warpgroup's loops over K: from stages to accumulators. Each takes one k-tile or more.
+// A consumer warpgroup's loops over K: from stages to accumulators. Each takes one k-tile or more, and calls
+// `meanwhile(left)` while the tensor cores work on each, where `left` counts down to 1.
 #pragma once
 
 #include "consumer.cuh"
@@ -43,8 +44,9 @@ GEMM_DEVICE void issue_k_tile_from_registers(const Consumer<P>& consumer, typena
 }
 
 // The tensor cores keep the accumulators for all of K.
-template <class P>
-GEMM_DEVICE void plain_mainloop(Consumer<P>& consumer, int variant_index, int k_tiles, Accumulators<P>& accumulators) {
+template <class P, class Meanwhile>
+GEMM_DEVICE void plain_mainloop(Consumer<P>& consumer, int variant_index, int k_tiles, Accumulators<P>& accumulators,
+                                Meanwhile meanwhile) {
   typename Consumer<P>::Registers registers[Consumer<P>::blocks];
   int previous = 0;
   dispatch<P::variants.count>(variant_index, [&](auto index) {
@@ -61,6 +63,7 @@ GEMM_DEVICE void plain_mainloop(Consumer<P>& consumer, int variant_index, int k_
       if (k_tile > 0) consumer.release(previous);
       previous = consumer.pipeline.index();
       consumer.pipeline.advance();
+      meanwhile(k_tiles - k_tile);
     } while (++k_tile < k_tiles);
   });
   consumer.turns.pass();
@@ -75,8 +78,9 @@ GEMM_DEVICE void plain_mainloop(Consumer<P>& consumer, int variant_index, int k_
 
 // fp8 accumulators keep only about 14 bits in the tensor cores, so short runs of K are added up in f32 registers. The
 // tensor cores stay busy only if that takes less time than the other warpgroup's run, so all else precedes the wait.
-template <class P, Variant variant>
-GEMM_DEVICE void promoting_mainloop(Consumer<P>& consumer, int k_tiles, Accumulators<P>& accumulators) {
+template <class P, Variant variant, class Meanwhile>
+GEMM_DEVICE void promoting_mainloop(Consumer<P>& consumer, int k_tiles, Accumulators<P>& accumulators,
+                                    Meanwhile meanwhile) {
   constexpr int blocks = Consumer<P>::blocks;
   constexpr int steps = Consumer<P>::steps;
   constexpr int steps_in_run = promotion_k / Consumer<P>::step_k;
@@ -86,7 +90,7 @@ GEMM_DEVICE void promoting_mainloop(Consumer<P>& consumer, int k_tiles, Accumula
   auto starts = consumer.template locate_stage<variant>();
 #pragma unroll 1
   for (int left = k_tiles; left > 0; --left) {
-    if (!is_full || P::plan.loader != Loader::tma) consumer.wait_for_stage();
+    if (!is_full || P::plan.stage[0].loader != Loader::tma) consumer.wait_for_stage();
     const int current = consumer.pipeline.index();
 #pragma unroll
     for (int run = 0; run < runs; ++run) {
@@ -102,6 +106,7 @@ GEMM_DEVICE void promoting_mainloop(Consumer<P>& consumer, int k_tiles, Accumula
         starts = consumer.template locate_stage<variant>();
         is_full = consumer.pipeline.is_full();
         if (left == 1) consumer.turns.pass();
+        meanwhile(left);
       }
       ptx::wgmma_wait<0>();
       if (run == runs - 1) consumer.release(current);
@@ -112,13 +117,29 @@ GEMM_DEVICE void promoting_mainloop(Consumer<P>& consumer, int k_tiles, Accumula
   }
 }
 
-template <class P>
-GEMM_DEVICE void multiply(Consumer<P>& consumer, int variant, int k_tiles, Accumulators<P>& accumulators) {
+// For a warpgroup whose rows all lie past its group's end. It only frees the stages and takes its turn, so the other
+// has the tensor cores to itself.
+template <class P> GEMM_DEVICE void pass_over(Consumer<P>& consumer, int k_tiles) {
   consumer.turns.begin(k_tiles, consumer.pipeline.stages.count);
-  if constexpr (!promotes(P::plan)) plain_mainloop(consumer, variant, k_tiles, accumulators);
+#pragma unroll 1
+  for (int k_tile = 0; k_tile < k_tiles; ++k_tile, consumer.pipeline.advance()) {
+    consumer.turns.before(k_tile);
+    consumer.pipeline.wait_until_full();
+    __syncwarp();
+    consumer.release(consumer.pipeline.index());
+  }
+  consumer.turns.pass();
+}
+
+template <class P, class Meanwhile>
+GEMM_DEVICE void multiply(Consumer<P>& consumer, int variant, int k_tiles, Accumulators<P>& accumulators,
+                          Meanwhile meanwhile) {
+  consumer.turns.begin(k_tiles, consumer.pipeline.stages.count);
+  if constexpr (!promotes(P::plan)) plain_mainloop(consumer, variant, k_tiles, accumulators, meanwhile);
   else
-    dispatch<P::variants.count>(
-        variant, [&](auto index) { promoting_mainloop<P, P::variants.list[index]>(consumer, k_tiles, accumulators); });
+    dispatch<P::variants.count>(variant, [&](auto index) {
+      promoting_mainloop<P, P::variants.list[index]>(consumer, k_tiles, accumulators, meanwhile);
+    });
 }
 
 } // namespace gemm::detail

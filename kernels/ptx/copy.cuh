@@ -6,13 +6,6 @@
 
 namespace gemm::detail::ptx {
 
-// A box's first element. Every tensor map has these three dimensions.
-struct Box {
-  int along_line;
-  int line;
-  int batch;
-};
-
 GEMM_DEVICE void prefetch(const void* global) { asm volatile("prefetch.global.L1 [%0];" ::"l"(global)); }
 GEMM_DEVICE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 

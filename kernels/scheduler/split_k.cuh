@@ -2,17 +2,10 @@
 #pragma once
 
 #include "../support/barriers.cuh"
+#include "jobs.cuh"
 #include "partial_grid.cuh"
 
 namespace gemm::detail {
-
-// A scheduler that never cuts K needs no device code: its accumulators are always whole.
-template <class P, class Scheduler> GEMM_DEVICE void set_up_reduction(const Scheduler& /*scheduler*/, int /*warp*/) {}
-template <class P, class Scheduler>
-GEMM_DEVICE bool reduce(const Scheduler& /*scheduler*/, const Job& /*job*/, WarpPlace /*place*/,
-                        Accumulators<P>& /*accumulators*/) {
-  return true;
-}
 
 template <class P> GEMM_DEVICE void set_up_reduction(const SplitK& scheduler, int warp_index) {
   if (scheduler.work.split != Split::cluster || !ptx::elect()) return;

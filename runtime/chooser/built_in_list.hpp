@@ -8,19 +8,35 @@ namespace gemm::detail {
 template <> struct BuiltInList<Arch::sm90> : KernelList {
   constexpr BuiltInList() : KernelList{Arch::sm90, 14} {
     add_hopper();
+    add_grouped();
     add_common({128, 128, 16}, {128, 64, 16});
   }
 
 private:
+  constexpr Config& cooperative(Type input, Tile tile, int stages = 0) { return add(input, Math::wgmma, tile, stages); }
+
+  constexpr Config& pingpong(Type input, Tile tile, int stages = 0) {
+    Config& config = add(input, Math::wgmma, tile, stages);
+    config.schedule = Schedule::pingpong;
+    return config;
+  }
+
+  constexpr void add_grouped() {
+    for (const bool gather : {false, true}) {
+      cooperative(Type::f16, {128, 256}), in_groups(Groups::along_m, gather);
+      pingpong(Type::f16, {128, 128}), in_groups(Groups::along_m, gather);
+      pingpong(Type::f16, {64, 128}), in_groups(Groups::along_m, gather);
+      cooperative(Type::e4m3, {128, 128}), in_groups(Groups::along_m, gather);
+    }
+    pingpong(Type::f16, {64, 256}), in_groups(Groups::along_m);
+    pingpong(Type::f16, {64, 64, 128}), in_groups(Groups::along_m);
+    pingpong(Type::e4m3, {64, 128}), in_groups(Groups::along_m);
+    cooperative(Type::f16, {128, 256}), in_groups(Groups::along_k);
+    pingpong(Type::f16, {128, 128}), in_groups(Groups::along_k);
+    pingpong(Type::f16, {128, 192}), in_groups(Groups::along_k);
+  }
+
   constexpr void add_hopper() {
-    const auto cooperative = [&](Type input, Tile tile, int stages = 0) -> Config& {
-      return add(input, Math::wgmma, tile, stages);
-    };
-    const auto pingpong = [&](Type input, Tile tile, int stages = 0) -> Config& {
-      Config& config = add(input, Math::wgmma, tile, stages);
-      config.schedule = Schedule::pingpong;
-      return config;
-    };
     for (const int n : {256, 224, 208, 200, 192, 144, 128, 112}) cooperative(Type::f16, {128, n});
     for (const int n : {192, 160}) cooperative(Type::f16, {256, n});
     pingpong(Type::f16, {192, 112}).b.order = Order::row_major; // has room for either

@@ -18,7 +18,11 @@ namespace {
               : config.stages != 0     ? text("-s", config.stages)
               : config.tile.k != 0     ? text("-k", config.tile.k)
                                        : "",
-              config.fast_accumulation ? "-fast" : "");
+              config.fast_accumulation ? "-fast" : "",
+              config.gather                      ? "-gather"
+              : config.groups == Groups::along_m ? "-groups_m"
+              : config.groups == Groups::along_k ? "-groups_k"
+                                                 : "");
 }
 
 // `kernels` followed by those of one list, if the library holds it.

@@ -13,7 +13,9 @@ struct BuiltInKernel {
   Config config;
   KernelSet set;
   KernelFigures figures{set.build};
-  bool reads_mn_major[2] = {set.variants.reads(Side::a, false), set.variants.reads(Side::b, false)};
+  // Of A and B: whether it reads them MN-major, and K-major
+  bool reads[2][2] = {{set.variants.reads(Side::a, false), set.variants.reads(Side::a, true)},
+                      {set.variants.reads(Side::b, false), set.variants.reads(Side::b, true)}};
   int alignment_bits = set.build.plan.math == Math::simt ? 0 : 8 * alignment_bytes(set.build.plan.a); // that it needs
 };
 

@@ -35,7 +35,8 @@ std::string reasons(const Decision& decision, const Choice& choice, const Gpu& g
   const Tiling& tiling = decision.tiling;
   const Index tiles = Index{tiling.deal.tiles} * cluster_blocks(strategy.cluster);
   std::string why = text(decision.kernel->name, " has an estimate of ", static_cast<Index>(decision.estimated_us + 1),
-                         " us: ", tiles, " tiles on ", tiling.blocks, " blocks, for ", gpu.sms, " SMs");
+                         " us: ", plan.groups == Groups::along_m ? "at most " : "", tiles, " tiles on ", tiling.blocks,
+                         " blocks, for ", gpu.sms, " SMs");
   const auto add = [&](bool applies, const auto&... clause) { why += applies ? text("; ", clause...) : ""; };
   add(decision.swapped, "A and B are swapped, so a tile spans ", plan.tile.n, " of M and ", plan.tile.m, " of N");
   add(strategy.tile_columns > 0, "tiles use ", strategy.tile_columns, " of their columns, so that more SMs load");

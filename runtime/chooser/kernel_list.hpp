@@ -9,7 +9,7 @@
 
 namespace gemm::detail {
 
-inline constexpr int max_built_ins = 64; // for one GPU
+inline constexpr int max_built_ins = 112; // for one GPU
 
 struct KernelList {
   Arch arch;
@@ -27,6 +27,24 @@ struct KernelList {
                                .stages = stages};
   }
 
+  // Makes the last kernel one for groups.
+  constexpr void in_groups(Groups groups, bool gather = false) {
+    Config& config = configs[count - 1];
+    config.groups = groups;
+    config.gather = gather;
+    if (groups != Groups::along_k) return;
+    config.a.order = Order::column_major;
+    config.b.order = Order::row_major;
+  }
+
+  // A multistage kernel for each side. The one along M serves with and without gathering.
+  constexpr void add_for_groups(Type input, Math math, Tile tile, int stages = 0) {
+    for (const Groups groups : {Groups::along_m, Groups::along_k}) {
+      add(input, math, tile, stages);
+      in_groups(groups, groups == Groups::along_m);
+    }
+  }
+
   // The kernels that every architecture has, for the types of 32 bits or more and of one bit.
   constexpr void add_common(Tile f64_tile, Tile c64_tile, int f64_stages = 0) {
     add(Type::f32, Math::simt, {128, 256, 8});
@@ -40,6 +58,8 @@ struct KernelList {
       unaligned.a.alignment = unaligned.b.alignment = 1;
     }
     add(Type::c64, Math::automatic, c64_tile);
+    add_for_groups(Type::f32, Math::simt, {64, 128, 8});
+    add_for_groups(Type::f64, Math::automatic, {32, 64}, f64_stages);
   }
 };
 

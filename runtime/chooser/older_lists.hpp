@@ -14,6 +14,7 @@ constexpr void add_mma(KernelList& list, Type input, int large_stages = 0) {
 template <> struct BuiltInList<Arch::sm75> : KernelList {
   constexpr BuiltInList() : KernelList{Arch::sm75, 4} {
     for (const Type input : {Type::f16, Type::s8, Type::s4}) add_mma(*this, input);
+    add_for_groups(Type::f16, Math::mma, {64, 128});
     add_common({64, 64}, {32, 64});
   }
 };
@@ -25,6 +26,7 @@ inline constexpr int stages_in_half_an_sm = 3;
 template <> struct BuiltInList<Arch::sm80> : KernelList {
   constexpr BuiltInList() : KernelList{Arch::sm80, 8} {
     for (const Type input : {Type::f16, Type::s8, Type::s4, Type::tf32}) add_mma(*this, input, stages_in_half_an_sm);
+    add_for_groups(Type::f16, Math::mma, {64, 128}, stages_in_half_an_sm);
     add_common({64, 64}, {32, 64}, stages_in_half_an_sm);
   }
 };
@@ -34,6 +36,8 @@ template <> struct BuiltInList<Arch::sm89> : KernelList {
   constexpr BuiltInList() : KernelList{Arch::sm89, 1} {
     add(Type::e4m3, Math::mma, {128, 128, 128}, 3); // eight warps, and the whole SM
     add(Type::e4m3, Math::mma, {64, 32, 128});
+    add(Type::e4m3, Math::mma, {64, 64, 128}, 3);
+    in_groups(Groups::along_m, true);
   }
 };
 

@@ -25,11 +25,17 @@ void plan_panels(const Build& build, const Shape& shape, Index limit, Panels& pa
   const bool gated = is_gated(shape.activation);
   const bool is_reduced = needs_reducing_kernel(build, shape);
   Panel& panel = panels.panel = {shape.m, shape.n, shape.batches};
-  const auto a_bytes = [&] { return panels.a.bytes(panel.rows, shape.k, shape.a_batched ? panel.batches : 1); };
-  const auto b_bytes = [&] { return panels.b.bytes(panel.columns, shape.k, shape.b_batched ? panel.batches : 1); };
+  const bool gathers = shape.gathered_from > 0; // then every panel needs all of A
+  const auto a_bytes = [&] {
+    return panels.a.bytes(gathers ? shape.gathered_from : panel.rows, shape.k, shape.a_batched ? panel.batches : 1);
+  };
+  const auto b_bytes = [&] {
+    const Index batches = shape.groups == Groups::along_m ? shape.group_count : panel.batches;
+    return panels.b.bytes(panel.columns, shape.k, shape.b_batched ? batches : 1);
+  };
   const auto row_bytes = [&] { // all that shrinks with the rows
     const Index sums = is_reduced ? round_up(panel.rows, 16) * round_up(panel.columns, 16) * panel.batches : 0;
-    return a_bytes() + sums * bytes(build.plan.accumulator);
+    return (gathers ? 0 : a_bytes()) + sums * bytes(build.plan.accumulator);
   };
   if (!is_reduced && !panels.a.needed && !panels.b.needed) return;
   if (const Index whole = row_bytes() + b_bytes(); whole > limit && !shape.tallies()) {

@@ -1,6 +1,7 @@
 #include "search.hpp"
 
 #include "../shape_of.hpp"
+#include "group_costs.hpp"
 #include "kernel_list.hpp"
 
 #include <algorithm>
@@ -33,7 +34,7 @@ bool suits(Cluster cluster, const Decision& decision) {
   const Plan& plan = decision.kernel->set.build.plan;
   const Shape& shape = decision.shape;
   if (cluster_blocks(cluster) == 1) return true;
-  return plan.loader == Loader::tma && shape.m > plan.tile.m * (cluster.m - 1) &&
+  return plan.loader == Loader::tma && (cluster.n == 1 || !plan.gather) && shape.m > plan.tile.m * (cluster.m - 1) &&
          shape.n > plan.tile.n * (cluster.n - 1) &&
          (cluster.m == 1 || can_multicast(shape.b_k_major ? plan.tile.n : plan.tile.k, cluster.m));
 }
@@ -58,7 +59,8 @@ public:
   // clusters.
   [[gnu::flatten]] bool find_best(Decision& best) {
     if (!request().reads_operands && count_ > 0) return best = start(bases_[0]), true;
-    constexpr double hopeless = 1.12; // times the least estimate
+    if (request().shape.groups != Groups::none) return false; // there are few enough to estimate all
+    constexpr double hopeless = 1.12;                         // times the least estimate
     best.kernel = nullptr;
     const std::span first = shortlist({bases_, count_}, 8);
     const double hopeless_us = first.empty() ? 0 : hopeless * first.front().us;
@@ -139,19 +141,31 @@ private:
     return unsupported(r.kernel == nullptr
                            ? text("no built-in kernel for sm", static_cast<int>(gpu_.arch), " multiplies ")
                            : r.kernel->name + " does not multiply ",
-                       r.types[0], " by ", r.types[1], " with these options");
+                       r.types[0], " by ", r.types[1],
+                       r.shape.groups == Groups::none ? " with these options" : " in groups with these options");
   }
 
   static Repacking repacking(const BuiltInKernel& kernel, const Request& request, int side) {
     const Plan& plan = kernel.set.build.plan;
     const Type type = request.types[side];
     const bool k_major = side == 0 ? request.shape.a_k_major : request.shape.b_k_major;
-    const bool widens = (type == Type::s4 || type == Type::u4) && plan.math == Math::wgmma; // Hopper has no 4-bit unit
-    const bool transposes = !k_major && !kernel.reads_mn_major[side];
-    return {widens || transposes || request.alignment_bits[side] < kernel.alignment_bits, k_major || transposes,
-            !widens            ? type
-            : type == Type::s4 ? Type::s8
-                               : Type::u8};
+    const bool transposes = !kernel.reads[side][k_major ? 1 : 0];
+    const bool unreachable = request.alignment_bits[side] < kernel.alignment_bits ||
+                             (request.pointer_arrays[side] && plan.loader == Loader::tma);
+    const Type read_as = type_for(plan, type);
+    return {read_as != type || transposes || unreachable, k_major != transposes, read_as};
+  }
+
+  // Hopper has no 4-bit unit. fp8 must be K-major, where groups along K would start inside lines.
+  static Type type_for(const Plan& plan, Type type) {
+    if (plan.math == Math::wgmma && bits(type) == 4) return type == Type::s4 ? Type::s8 : Type::u8;
+    return plan.groups == Groups::along_k && is_fp8(type) ? Type::f16 : type;
+  }
+
+  // Threads that can gather can also do without.
+  static bool suits_groups(const Plan& plan, const Shape& shape) {
+    return plan.groups == shape.groups &&
+           (shape.gathered_from > 0 ? plan.gather : !plan.gather || plan.loader != Loader::tma);
   }
 
   [[gnu::flatten]] void list_bases() {
@@ -162,8 +176,10 @@ private:
       const Plan& plan = kernel.set.build.plan;
       if (r.kernel != nullptr && r.kernel != &kernel) continue;
       if (plan.shared.total_bytes > gpu_.shared_bytes || (plan.fast_accumulation && !r.fast_accumulation)) continue;
-      if (kernel.set.variants.find({repacking(kernel, r, 0).type, repacking(kernel, r, 1).type, true, true,
-                                    r.popcount == Popcount::of_xor}) < 0)
+      if (!suits_groups(plan, r.shape)) continue;
+      const Repacking a = repacking(kernel, r, 0);
+      const Repacking b = repacking(kernel, r, 1);
+      if (kernel.set.variants.find({a.type, b.type, a.k_major, b.k_major, r.popcount == Popcount::of_xor}) < 0)
         continue;
       if (first == nullptr) first = &plan;
       // The same instructions over the same slices of K give the same bits, whatever the tile.
@@ -171,8 +187,8 @@ private:
                                       (r.split_k > 1 && plan.tile.k != first->tile.k)))
         continue;
       // Gate and up are columns of B. Swapping complex operands would reorder the imaginary part's sum.
-      const bool may_swap =
-          r.reads_operands && !is_gated(r.shape.activation) && !(r.shape.batch_invariant && is_complex(plan.a.type));
+      const bool may_swap = r.reads_operands && plan.groups == Groups::none && !is_gated(r.shape.activation) &&
+                            !(r.shape.batch_invariant && is_complex(plan.a.type));
       for (int swapped = 0; swapped <= (may_swap ? 1 : 0); ++swapped) {
         const Request& turned = requests_[swapped];
         const CostModel model(kernel.set, kernel.figures, products[swapped]);
@@ -217,7 +233,7 @@ private:
 
     const Reduction asked = request().reduction;
     const int split_k = request().split_k;
-    if (split_k > 0 || asked == Reduction::stream_k || shape.batch_invariant) {
+    if (split_k > 0 || asked == Reduction::stream_k || shape.batch_invariant || shape.groups != Groups::none) {
       offer(requested_strategy(cluster, split_k, asked));
       if (split_k > 1 && asked == Reduction::automatic && !shape.batch_invariant)
         offer(Strategy{cluster, split_k, Split::cluster});
@@ -254,7 +270,9 @@ private:
       return false;
     }
     decision.workspace_bytes = panels.launch_offset + decision.tiling.workspace_bytes;
-    double us = model.us(decision.tiling);
+    double us = decision.shape.groups == Groups::none
+                    ? model.us(decision.tiling)
+                    : grouped_us(*decision.kernel, decision.strategy, decision.shape, gpu_);
     for (const Index bytes : {panels.b_offset, panels.launch_offset - panels.b_offset})
       if (bytes > 0) us += model.repack_us(static_cast<double>(bytes));
     decision.estimated_us = us * static_cast<double>(panels.count);
@@ -273,6 +291,7 @@ Request request_of(const Problem& problem, const BuiltInKernel* kernel, Index ro
           .swapped_in_plain_tiles = swapped.in_plain_tiles,
           .types = {options.tf32 ? Type::tf32 : problem.a.type, options.tf32 ? Type::tf32 : problem.b.type},
           .alignment_bits = {alignment_bits(problem.a), alignment_bits(problem.b)},
+          .pointer_arrays = {problem.a.is_pointer_array(), problem.b.is_pointer_array()},
           .reads_operands = problem.reads_operands(),
           .fast_accumulation = options.fast_accumulation,
           .popcount = options.popcount,

@@ -15,6 +15,7 @@ struct Request {
   bool swapped_in_plain_tiles = false;
   Type types[2] = {}; // of A and B, like the next
   int alignment_bits[2] = {};
+  bool pointer_arrays[2] = {};
   bool reads_operands = false;
   bool fast_accumulation = false;
   Popcount popcount = Popcount::of_and;

@@ -3,6 +3,7 @@
 
 #include "../api/any_view.hpp"
 #include "epilogue/formula.hpp"
+#include "groups.hpp"
 #include "plan.hpp"
 #include "tiling.hpp"
 
@@ -25,6 +26,18 @@ struct BoxShape {
   int line_bytes;
   int lines;
   bool reads_ahead = false; // a miss in L2 fetches 256 bytes, not 128
+  bool ragged = false;      // the view has one batch, and boxes come from Box::in_group
+};
+
+// A box's first element. Every tensor map has these three dimensions.
+struct Box {
+  int along_line;
+  int line;
+  int batch;
+
+  // In a ragged map, which starts `lines` lines before its view, and whose batches are one line apart. So the batch
+  // moves the map's edge to a group's end, where TMA then clips loads and stores as at any other edge.
+  static constexpr Box in_group(int along, int line, int end, int lines) { return {along, lines - end + line, end}; }
 };
 
 // Only the CUDA driver can write a tensor map, so the runtime implements this.
@@ -45,6 +58,9 @@ struct Launch {
   const AnyMutableView& d;
   const Formula& formula;
   const Training& training;
+  const GroupEnds& ends;
+  const std::int32_t* gather;
+  bool zeroes_ungrouped_rows;
   const Shape& shape;
   const Tiling& tiling;
   int variant;         // the mainloop's
@@ -52,13 +68,30 @@ struct Launch {
   std::uint64_t token; // random, and never 0
   bool starts_early;   // a thin product that is known to start while the previous kernel still runs
   MapEncoder& maps;
+  int pace = 2;
 };
 
-// The distances in a view. Those that are never stepped over are 0, since they may hold any number.
+// Those of a view's distances that are never stepped over are 0, since they may hold any number.
 constexpr Index pitch_bytes(const AnyView& view) { return view.lines() > 1 ? view.pitch * bits(view.type) / 8 : 0; }
-constexpr Index batch_stride_bytes(const AnyView& view) {
-  return view.batches > 1 ? view.batch_stride * bits(view.type) / 8 : 0;
-}
+
+// Where the matrices of a batch start.
+class Matrices {
+public:
+  explicit Matrices(const AnyView& view)
+      : data_(static_cast<const char*>(view.data())),
+        stride_bytes_(view.batches > 1 ? view.batch_stride * (view.is_pointer_array() ? 64 : bits(view.type)) / 8 : 0),
+        past_pointers_bytes_(view.past_pointers * bytes(view.type)) {}
+
+  [[nodiscard]] constexpr const char* operator[](int batch) const {
+    const char* start = data_ + batch * stride_bytes_;
+    return past_pointers_bytes_ < 0 ? start : *reinterpret_cast<const char* const*>(start) + past_pointers_bytes_;
+  }
+
+private:
+  const char* data_;
+  Index stride_bytes_;
+  Index past_pointers_bytes_;
+};
 
 // The columns of D that one warp's accumulators cover.
 constexpr int warp_columns(const Plan& plan, const Tiling& tiling) {

@@ -7,15 +7,16 @@
 #include "epilogue/registers.hpp"
 #include "epilogue/tiles.hpp"
 #include "kernel.hpp"
-#include "mainloop/thread_loads.hpp"
-#include "mainloop/tma_loads.hpp"
+#include "mainloop/gathering_loads.hpp"
+#include "scheduler/groups_along_k.hpp"
+#include "scheduler/groups_along_m.hpp"
 #include "scheduler/split_k.hpp"
 #include "scheduler/whole_tiles.hpp"
 
 namespace gemm::detail {
 
-using Schedulers = TypeList<WholeTiles, SplitK>;
-using Mainloops = TypeList<TmaLoads, ThreadLoads>;
+using Schedulers = TypeList<WholeTiles, SplitK, GroupsAlongM, ReducingGroupsAlongM, GroupsAlongK>;
+using Mainloops = TypeList<GatheringLoads, TmaLoads, ThreadLoads>;
 using Epilogues = TypeList<PlainEpilogue, VectorEpilogue, GatedEpilogue, SingleTileEpilogue, GatedTileEpilogue,
                            GatedGradientEpilogue, GeneralEpilogue>;
 
@@ -52,16 +53,9 @@ struct Kernels {
   int count = 0;
 
   constexpr explicit Kernels(const Build& build) {
-    add<WholeTiles, PlainEpilogue>(build);
-    // The vector epilogue serves plain products too, but not s32 ones, and 0.2 us later, which a small tile shows.
-    const bool is_small = build.flexible && build.plan.tile.m * build.plan.tile.n <= 128 * 128;
-    if (is_small || build.plan.accumulator == Type::s32) add<SplitK, PlainEpilogue>(build);
-    add<SplitK, VectorEpilogue>(build);
-    add<SplitK, GatedEpilogue>(build);
-    add<SplitK, SingleTileEpilogue>(build);
-    add<SplitK, GatedTileEpilogue>(build);
-    add<SplitK, GatedGradientEpilogue>(build);
-    add<SplitK, GeneralEpilogue>(build);
+    if (build.plan.groups == Groups::along_m) add_grouped<GroupsAlongM, ReducingGroupsAlongM>(build);
+    else if (build.plan.groups == Groups::along_k) add_grouped<GroupsAlongK, GroupsAlongK>(build);
+    else add_dense(build);
   }
 
   // A kernel that leaves its slices to the reducing kernel never reaches its epilogue, so any will do.
@@ -76,6 +70,26 @@ struct Kernels {
   }
 
 private:
+  constexpr void add_dense(const Build& build) {
+    add<WholeTiles, PlainEpilogue>(build);
+    // The vector epilogue serves plain products too, but not s32 ones, and 0.2 us later, which a small tile shows.
+    const bool is_small = build.flexible && build.plan.tile.m * build.plan.tile.n <= 128 * 128;
+    if (is_small || build.plan.accumulator == Type::s32) add<SplitK, PlainEpilogue>(build);
+    add<SplitK, VectorEpilogue>(build);
+    add<SplitK, GatedEpilogue>(build);
+    add<SplitK, SingleTileEpilogue>(build);
+    add<SplitK, GatedTileEpilogue>(build);
+    add<SplitK, GatedGradientEpilogue>(build);
+    add<SplitK, GeneralEpilogue>(build);
+  }
+
+  template <class Scheduler, class ForAnyLaunch> constexpr void add_grouped(const Build& build) {
+    add<Scheduler, PlainEpilogue>(build);
+    add<Scheduler, VectorEpilogue>(build);
+    if (build.plan.groups == Groups::along_m) add<Scheduler, GatedEpilogue>(build);
+    add<ForAnyLaunch, GeneralEpilogue>(build);
+  }
+
   template <class Scheduler, class Epilogue> constexpr void add(const Build& build) {
     int mainloop = 0;
     while (!with_part(Mainloops{}, mainloop, [&]<class Mainloop>() { return Mainloop::serves(build.plan); }))

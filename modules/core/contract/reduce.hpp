@@ -2,7 +2,7 @@
 #pragma once
 
 #include "epilogue/tally.hpp"
-#include "scheduler/split_k.hpp"
+#include "scheduler/groups_along_m.hpp"
 
 namespace gemm::detail {
 
@@ -18,6 +18,16 @@ struct ReduceArguments {
   explicit ReduceArguments(const Launch& launch)
       : d(launch), order(ceil_div(d.rows, 16), ceil_div(d.columns, 8), 1), tiles(order.per_batch.value * d.batches),
         slices(launch), formula(launch.formula) {}
+};
+
+// With groups along M, each group starts a new row of blocks.
+struct GroupedReduceArguments : ReduceArguments {
+  GroupTiles group_tiles;
+  UngroupedRows ungrouped;
+
+  explicit GroupedReduceArguments(const Launch& launch)
+      : ReduceArguments(launch), group_tiles{launch.ends, Divisor(16), Divisor(ceil_div(d.columns, 8))},
+        ungrouped(launch) {}
 };
 
 struct TrainingReduceArguments : ReduceArguments {

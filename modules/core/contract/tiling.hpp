@@ -40,6 +40,10 @@ struct Shape {
   bool adds_tile = false; // there is only one, which is added before any activation, and which TMA can load by rows
   bool in_plain_tiles =
       false; // all of them, D and pre_activation are row-major in one type, in lines that TMA moves whole
+  bool interleaved_gates = false;
+  Groups groups = Groups::none;
+  int group_count = 0;
+  int gathered_from = 0; // A's rows, if they are gathered
 
   [[nodiscard]] constexpr bool gated() const { return is_gated(activation) && !differentiates; }
   [[nodiscard]] constexpr int halves_of_d() const { return is_gated(activation) && differentiates ? 2 : 1; }
@@ -107,7 +111,7 @@ struct Tiling {
   Cluster cluster{1, 1};
   bool gates = false;   // the kernel multiplies gate and up itself; otherwise the reducing kernel does
   int tile_columns = 0; // of D: fewer than the tile's when it is narrowed, or holds gate and up columns
-  int rows = 0;         // of workers' tiles
+  int rows = 0;         // of workers' tiles; with groups along M, the most that there can be
   int columns = 0;
   int resident_workers = 1;
   int blocks = 0;

@@ -7,9 +7,8 @@
 namespace gemm::detail {
 
 struct Output {
-  char* data;
+  Matrices matrices;
   Index pitch_bytes;
-  Index batch_stride_bytes;
   int rows;
   int columns; // of each half, if it holds the gradients of gate and up
   int batches;
@@ -20,17 +19,18 @@ struct Output {
   bool by_tma; // it can store the subtiles that do not cross a ragged end of a line
 
   explicit Output(const Launch& launch)
-      : data(static_cast<char*>(launch.d.data())), pitch_bytes(detail::pitch_bytes(launch.d)),
-        batch_stride_bytes(detail::batch_stride_bytes(launch.d)), rows(static_cast<int>(launch.d.rows)),
+      : matrices(launch.d), pitch_bytes(detail::pitch_bytes(launch.d)), rows(static_cast<int>(launch.d.rows)),
         columns(static_cast<int>(launch.d.columns / launch.shape.halves_of_d())),
         batches(static_cast<int>(launch.d.batches)), columns_of_warp(warp_columns(launch.build.plan, launch.tiling)),
         type(launch.d.type), element_bytes(bytes(type)), row_major(launch.shape.d_row_major),
         by_tma(suits_tma(launch.build.plan, launch.shape, launch.tiling)) {}
 
-  // A box must start on 16 bytes. A kernel that leaves its slices to the reducing kernel stores nothing.
+  // A box must start on 16 bytes, which a group inside a line does not. A kernel that leaves its slices to the reducing
+  // kernel stores nothing.
   static constexpr bool suits_tma(const Plan& plan, const Shape& shape, const Tiling& tiling) {
     return plan.store == Store::tma && shape.d_aligned && tiling.reduced_slices == 0 &&
-           (!shape.d_row_major || warp_columns(plan, tiling) * bytes(shape.d_type) % 16 == 0);
+           (shape.d_row_major ? warp_columns(plan, tiling) * bytes(shape.d_type) % 16 == 0
+                              : shape.groups != Groups::along_m);
   }
 
   // A row-major tensor of the formula that has an element for each of these.
@@ -39,13 +39,14 @@ struct Output {
         .batched(batches, term.batch_stride);
   }
 
-  [[nodiscard]] constexpr Position nearest(Position at) const {
-    return {min(at.row, rows - 1), min(at.column, columns - 1), at.batch};
+  [[nodiscard]] constexpr Position nearest(Position at) const { return nearest(at, rows); }
+  [[nodiscard]] constexpr Position nearest(Position at, int rows_end) const {
+    return {min(at.row, rows_end - 1), min(at.column, columns - 1), at.batch};
   }
 
   // The order and the size are arguments, because most kernels know them at compile time.
   [[nodiscard]] constexpr char* address(Position at, bool by_rows, Index size) const {
-    return data + at.batch * batch_stride_bytes + (by_rows ? at.row : at.column) * pitch_bytes +
+    return const_cast<char*>(matrices[at.batch]) + (by_rows ? at.row : at.column) * pitch_bytes +
            (by_rows ? at.column : at.row) * size;
   }
 };
@@ -56,7 +57,10 @@ struct StagedOutput : Output {
 
   StagedOutput(const Launch& launch, int columns) : Output(launch) {
     const SubtileLayout subtile{columns, element_bytes, row_major};
-    if (by_tma) launch.maps.encode(map, launch.d, type, {subtile.line_bytes(), row_major ? 16 : columns});
+    if (by_tma)
+      launch.maps.encode(
+          map, launch.d, type,
+          {subtile.line_bytes(), row_major ? 16 : columns, false, launch.shape.groups == Groups::along_m});
   }
 };
 

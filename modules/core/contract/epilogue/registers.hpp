@@ -9,6 +9,7 @@ namespace gemm::detail {
 template <bool gated> struct RegisterEpilogue {
   Formula formula;
   int vectors; // its first terms. If another follows, TMA loads that with `added`
+  int pace = 0;
   StagedOutput d;
   TensorMap added;
 
@@ -23,9 +24,14 @@ template <bool gated> struct RegisterEpilogue {
            (build.flexible || takes(plan.d.type));
   }
 
-  static constexpr bool serves(const Build& build, const Shape& shape, const Tiling& /*tiling*/) {
+  // Whatever the Tiling.
+  static constexpr bool suits(const Build& build, const Shape& shape) {
     return (shape.only_vectors || (shape.adds_tile && can_add(build.plan))) && !shape.trains() && takes(shape.d_type) &&
            shape.gated() == gated;
+  }
+
+  static constexpr bool serves(const Build& build, const Shape& shape, const Tiling& /*tiling*/) {
+    return suits(build, shape);
   }
 
   // A kernel that leaves the formula to the reducing kernel must not load its terms, which may be no vectors.
@@ -33,6 +39,7 @@ template <bool gated> struct RegisterEpilogue {
       : formula(launch.tiling.reduced_slices > 0 ? Formula{} : launch.formula), vectors(formula.leading_vectors()),
         d(launch, subtile_columns(launch.build.plan, bytes(launch.d.type))) {
     if (vectors == formula.term_count) return;
+    pace = launch.pace;
     const int columns = subtile_columns(launch.build.plan, d.element_bytes);
     launch.maps.encode(added, d.view_of(formula.terms[vectors]), d.type, {columns * d.element_bytes, 16});
   }

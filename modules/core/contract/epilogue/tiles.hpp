@@ -20,6 +20,7 @@ template <TileForm form> struct TileEpilogue {
   Tally tally;
   int vectors = 0; // the Formula's first terms
   int width = 0;   // of a subtile
+  int pace = 0;
   bool loads = false;
   bool keeps = false;
   bool differentiates = false;
@@ -51,7 +52,7 @@ template <TileForm form> struct TileEpilogue {
 
   // Whatever the Tiling.
   static constexpr bool suits(const Build& build, const Shape& shape) {
-    if (!shape.in_plain_tiles || !takes(build.plan, shape.d_type)) return false;
+    if (!shape.in_plain_tiles || shape.interleaved_gates || !takes(build.plan, shape.d_type)) return false;
     if (is_fp8(shape.d_type) && (shape.whole_inputs > 0 || shape.keeps)) return false;
     if (form == TileForm::single) return !is_gated(shape.activation) && shape.whole_inputs <= 1;
     if (form == TileForm::gated) return shape.gated() && shape.whole_inputs == 0;
@@ -80,6 +81,7 @@ template <TileForm form> struct TileEpilogue {
     encode(outputs, launch.d);
     if (keeps) encode(kept, d.view_of(launch.training.kept));
     if (!loads) return;
+    pace = launch.pace;
     const Term& input = differentiates ? launch.training.saved : formula.terms[vectors];
     input_batched = input.batch_stride != 0;
     encode(inputs, d.view_of(input));

@@ -7,22 +7,35 @@
 namespace gemm::detail {
 
 struct Input {
-  const char* data;
+  Matrices matrices;
   Index pitch_bytes;
-  Index batch_stride_bytes;
   int extent; // M or N
   bool conjugate;
   bool k_major;
 
   Input(const AnyView& view, Index outer, bool is_k_major)
-      : data(static_cast<const char*>(view.data())), pitch_bytes(detail::pitch_bytes(view)),
-        batch_stride_bytes(detail::batch_stride_bytes(view)), extent(static_cast<int>(outer)),
+      : matrices(view), pitch_bytes(detail::pitch_bytes(view)), extent(static_cast<int>(outer)),
         conjugate(view.conjugate), k_major(is_k_major) {}
+};
+
+// Which of A's rows each row of the product takes.
+struct GatheredRows {
+  const std::int32_t* indices; // null if they are not gathered
+  int count;                   // of A's rows
+
+  constexpr explicit GatheredRows(const Launch& launch) : indices(launch.gather), count(launch.shape.gathered_from) {}
+
+  // -1 for a row of zeros.
+  [[nodiscard]] constexpr int operator[](int row) const {
+    const int index = indices[row];
+    return static_cast<unsigned>(index) < static_cast<unsigned>(count) ? index : -1;
+  }
 };
 
 struct ThreadLoads {
   Input a;
   Input b;
+  GatheredRows rows;
   int k;
   int variant;
 
@@ -30,7 +43,7 @@ struct ThreadLoads {
 
   explicit ThreadLoads(const Launch& launch)
       : a(launch.a, launch.shape.m, launch.shape.a_k_major), b(launch.b, launch.shape.n, launch.shape.b_k_major),
-        k(static_cast<int>(launch.shape.k)), variant(launch.variant) {}
+        rows(launch), k(static_cast<int>(launch.shape.k)), variant(launch.variant) {}
 
   [[nodiscard]] constexpr const Input& input(Side side) const { return side == Side::a ? a : b; }
 };

@@ -35,6 +35,7 @@ struct alignas(16) Loads {
   bool k_major = true;
   bool batched = false;
   bool evicts_first = false;
+  std::int8_t shift = 0; // D's row or column, doubled this often, is the operand's
 
   constexpr Loads() = default;
 
@@ -51,7 +52,16 @@ struct alignas(16) Loads {
 
   // Of the tile that starts at D's row or column `start`.
   [[nodiscard]] constexpr Share share(int start, int sender) const {
-    const int present = max(min(extent - start, tile_extent), 0);
+    return share_of(max(min(extent - start, tile_extent), 0), sender);
+  }
+
+  // The same for A's rows in a group that ends at `end`. No box fits every group, so it is the short one or all.
+  [[nodiscard]] constexpr Share share_in_group(int start, int end, int sender) const {
+    return share_of(end - start <= edge_lines ? edge_lines : tile_extent, sender);
+  }
+
+private:
+  [[nodiscard]] constexpr Share share_of(int present, int sender) const {
     const int line = sender * box_lines;
     if (k_major) return {line, present > line ? atoms : 0, present - line < box_lines, present * row_bytes * atoms};
     const int boxes = (present + (1 << row_elements_log2) - 1) >> row_elements_log2;
@@ -74,7 +84,8 @@ struct Stages {
 // A thin product runs at the speed of memory only with many bytes in flight, and most of its stages would be empty
 // lines. So the built-in kernels of 64 rows are told their Stages at launch, with room for only the lines that exist.
 constexpr bool packs_stages(const Build& build) {
-  return build.flexible && build.plan.loader == Loader::tma && build.plan.tile.m == 64;
+  return build.flexible && build.plan.loader == Loader::tma && build.plan.tile.m == 64 &&
+         build.plan.groups == Groups::none;
 }
 
 // `lines` are those of a tile of A and of B, or 0 to leave it whole. wgmma still reads whole tiles, into what follows.
@@ -102,13 +113,15 @@ struct TmaLoads {
   Loads entries[max_entries];
   int entry_count = 2;
   int variant;
+  int k;
   Stages stages;
   InputMaps maps[2];
 
   static constexpr bool serves(const Plan& plan) { return plan.loader == Loader::tma; }
 
   explicit TmaLoads(const Launch& launch)
-      : entries{entry(launch, Side::a), entry(launch, Side::b)}, variant(launch.variant), stages(launch.build.plan) {
+      : entries{entry(launch, Side::a), entry(launch, Side::b)}, variant(launch.variant),
+        k(static_cast<int>(launch.shape.k)), stages(launch.build.plan) {
     const Plan& plan = launch.build.plan;
     Loads& b = entries[1];
     if (packs_stages(launch.build))
@@ -120,33 +133,47 @@ struct TmaLoads {
       if (loads.k_major) loads.atom_bytes = stages.atom_bytes[side];
       const AnyView& view = side == 0 ? launch.a : launch.b;
       const Type type = plan.a.type == Type::tf32 ? Type::tf32 : view.type;
-      const BoxShape box{loads.row_bytes, loads.box_lines, streams_short_lines(loads, launch.shape)};
+      const BoxShape box{loads.row_bytes, loads.box_lines, streams_short_lines(loads, launch.shape),
+                         plan.groups == Groups::along_k};
       launch.maps.encode(maps[side].inner, view, type, box);
       if (loads.edge_lines > 0)
         launch.maps.encode(maps[side].edge, view, type, {box.line_bytes, loads.edge_lines, box.reads_ahead});
     }
-    if (!launch.tiling.gates) return;
+    if (!loads_halves(launch)) return;
     Loads& up = entries[entry_count++] = b;
     up.first = launch.formula.up_offset;
     up.offset += b.k_major ? plan.tile.n / 2 * b.row_bytes : b.atoms / 2 * b.atom_bytes;
   }
 
 private:
+  // Interleaved gate and up columns are one entry, as wide as both.
+  static constexpr bool loads_halves(const Launch& launch) {
+    return launch.tiling.gates && !launch.shape.interleaved_gates;
+  }
+
   static constexpr Loads entry(const Launch& launch, Side side) {
     const Plan& plan = launch.build.plan;
     const Shape& shape = launch.shape;
     const Cluster cluster = launch.tiling.cluster;
     const bool is_b = side == Side::b;
     const int senders = is_b ? cluster.m : cluster.n;
-    const auto extent = static_cast<int>(is_b ? shape.n / (launch.tiling.gates ? 2 : 1) : shape.m);
+    const bool in_groups = !is_b && plan.groups == Groups::along_m;
+    const int shift = is_b && launch.tiling.gates && shape.interleaved_gates ? 1 : 0;
+    const auto extent = static_cast<int>(is_b ? shape.n / (loads_halves(launch) ? 2 : 1) : shape.m);
     // A user's functor also sees the accumulators past the edge, so for it they stay 0.
     Loads loads(tile_layout(plan, side, is_b ? shape.b_k_major : shape.a_k_major),
-                is_b ? launch.tiling.tile_columns : plan.tile.m, launch.build.has_functor ? 0 : extent, senders);
+                is_b ? launch.tiling.tile_columns << shift : plan.tile.m,
+                launch.build.has_functor || in_groups ? 0 : extent, senders);
+    loads.shift = static_cast<std::int8_t>(shift);
+    if (in_groups) loads.edge_lines = static_cast<std::int16_t>(min(plan.tile.m > 64 ? 64 : 16, loads.box_lines));
     for (int sender = 0; sender < senders && senders > 1; ++sender)
       loads.receivers |= 1 << sender * (is_b ? 1 : cluster.m);
     loads.is_b = is_b;
     loads.batched = is_b ? shape.b_batched : shape.a_batched;
-    loads.evicts_first = (loads.batched || shape.batches == 1) && passes_through(is_b, shape, launch.tiling);
+    loads.evicts_first =
+        plan.groups == Groups::none
+            ? (loads.batched || shape.batches == 1) && passes_through(is_b, shape, launch.tiling)
+            : plan.groups == Groups::along_m && is_b && loads.batched && rows_in_group(shape) <= plan.tile.m / 4;
     // Enough to keep the memory busy while the previous kernel ends. The real loads queue behind it.
     constexpr int prefetched_bytes = 64 * 1024;
     if (launch.starts_early && loads.evicts_first)
@@ -155,10 +182,15 @@ private:
     return loads;
   }
 
+  // On average. Without groups along M, all rows are one.
+  static constexpr Index rows_in_group(const Shape& shape) {
+    return shape.groups == Groups::along_m ? shape.m / shape.group_count : shape.m;
+  }
+
   // Memory is faster in longer runs than the 128 bytes that a k-tile takes of a line. That shows in an operand that is
   // multiplied by few rows, so there L2 fetches the next k-tile's too.
   static constexpr bool streams_short_lines(const Loads& loads, const Shape& shape) {
-    return loads.k_major && loads.atoms == 1 && (loads.is_b ? shape.m : shape.n) <= 320;
+    return loads.k_major && loads.atoms == 1 && (loads.is_b ? rows_in_group(shape) : shape.n) <= 320;
   }
 
   // Whether an operand should leave L2 first, and so not push out what is read again: the other, or partial sums.

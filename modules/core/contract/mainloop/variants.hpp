@@ -44,7 +44,7 @@ struct Variants {
       const int orders = reads_either_order(plan.math, input) ? 4 : 1;
       for (const Type type : {input, Type::bf16}) {
         for (int order = 0; order < orders; ++order)
-          if (order % 2 == 0 || plan.tile.n % mn_major_columns_step(plan) == 0)
+          if ((order % 2 == 0 || plan.tile.n % mn_major_columns_step(plan) == 0) && suits_groups(plan, order))
             add({type, type, order / 2 == 0, order % 2 == 0});
         if (input != Type::f16 || !has_instruction(plan.arch, plan.math, Type::bf16)) break;
       }
@@ -67,6 +67,11 @@ struct Variants {
   }
 
 private:
+  // Only where groups are made of whole lines do they all start aligned. Orders are numbered as above.
+  static constexpr bool suits_groups(const Plan& plan, int order) {
+    return plan.groups == Groups::along_m ? order < 2 : plan.groups == Groups::none || order == 3;
+  }
+
   constexpr void add(const Variant& variant) { list[count++] = variant; }
 };
 

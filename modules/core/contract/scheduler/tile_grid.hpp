@@ -1,4 +1,4 @@
-// What the dense schedulers share: the order of the tiles, and where a block's part of one lies.
+// What the schedulers share: the order of the tiles, and where a block's part of one lies.
 #pragma once
 
 #include "../launch.hpp"
@@ -14,11 +14,32 @@ struct BlockPlace {
   int n = 0;
 };
 
+// A launch's blocks, as workers.
+class Workers {
+public:
+  constexpr explicit Workers(Cluster cluster) : blocks_(cluster_blocks(cluster)), m_(cluster.m), n_(cluster.n) {}
+
+  [[nodiscard]] constexpr BlockPlace place(int block) const {
+    const int rank = block % blocks_;
+    return {block / blocks_, blocks_.value, rank, rank % m_, rank / m_};
+  }
+
+  // Which of all blocks' tiles a block has, along M and N, when its worker has this one.
+  [[nodiscard]] constexpr int tile_row(const BlockPlace& place, int row) const { return row * m_.value + place.m; }
+  [[nodiscard]] constexpr int tile_column(const BlockPlace& place, int column) const { return column * n_ + place.n; }
+
+private:
+  Divisor blocks_;
+  Divisor m_;
+  int n_;
+};
+
 // What a scheduler gives a block to do: a tile, and a range of K in k-tiles. An empty range means that none is left.
 struct Job {
   Position origin; // the first element of D in the block's part of the tile
   int k_begin = 0;
   int k_end = 0;
+  Range group{}; // its rows or its K, in a kernel with groups
 
   constexpr explicit operator bool() const { return k_end > 0; }
   [[nodiscard]] constexpr int k_tiles() const { return k_end - k_begin; }
@@ -101,24 +122,19 @@ constexpr TileOrder tile_order(const Plan& plan, const Tiling& tiling) {
 class TileGrid {
 public:
   constexpr TileGrid(const Plan& plan, const Tiling& tiling)
-      : worker_blocks_(cluster_blocks(tiling.cluster)), cluster_m_(tiling.cluster.m), cluster_n_(tiling.cluster.n),
-        tile_rows_(plan.tile.m), tile_columns_(tiling.tile_columns), order_(tile_order(plan, tiling)) {}
+      : workers_(tiling.cluster), tile_rows_(plan.tile.m), tile_columns_(tiling.tile_columns),
+        order_(tile_order(plan, tiling)) {}
 
-  [[nodiscard]] constexpr BlockPlace place(int block) const {
-    const int rank = block % worker_blocks_;
-    return {block / worker_blocks_, worker_blocks_.value, rank, rank % cluster_m_, rank / cluster_m_};
-  }
+  [[nodiscard]] constexpr BlockPlace place(int block) const { return workers_.place(block); }
 
   [[nodiscard]] constexpr Position origin(const BlockPlace& place, int tile) const {
     const TileIndex index = order_.locate(tile);
-    return {(index.m * cluster_m_.value + place.m) * tile_rows_, (index.n * cluster_n_ + place.n) * tile_columns_,
+    return {workers_.tile_row(place, index.m) * tile_rows_, workers_.tile_column(place, index.n) * tile_columns_,
             index.batch};
   }
 
 private:
-  Divisor worker_blocks_;
-  Divisor cluster_m_;
-  int cluster_n_;
+  Workers workers_;
   int tile_rows_;
   int tile_columns_;
   TileOrder order_;

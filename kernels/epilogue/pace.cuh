@@ -1,0 +1,25 @@
+// When the subtiles of an epilogue's input are fetched. Asked for all at once, by every SM, they would hold up the
+// operands' loads for microseconds. So they are spread over the mainloop's last k-tiles.
+#pragma once
+
+#include "../support/device.cuh"
+
+namespace gemm::detail {
+
+class Pace {
+public:
+  GEMM_DEVICE void start(int subtiles, int shift) { due_ = subtiles << shift; }
+
+  // Calls `fetch` with how many subtiles are left, down to 1, for each that is due with `left` k-tiles to go.
+  template <class Fetch> GEMM_DEVICE void keep(int left, int shift, Fetch&& fetch) {
+    if (__builtin_expect(left > due_, true)) return;
+#pragma unroll 1
+    do fetch(due_ >> shift);
+    while (left <= (due_ -= 1 << shift));
+  }
+
+private:
+  int due_ = 0;
+};
+
+} // namespace gemm::detail
