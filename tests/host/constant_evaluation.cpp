@@ -66,6 +66,13 @@ static_assert(product<e4m3, float>({.row_scale = matrix<float>(2, 1, {2, -1}),
 static_assert(product<f16, f16>({.activation = Activation::gelu}) == Values{19, 22, 0, 0});
 static_assert(product<f16, f16>({.alpha = 2}, LowerTriangle{.above = -1}) == Values{38, -1, -26, -28});
 
+static_assert(product<f16, f16>({.groups = Groups::along_m, .ends = matrix<int>(1, 2, {0, 1})}) ==
+              Values{19, 22, 0, 0});
+static_assert(product<f16, f16>({.groups = Groups::along_m,
+                                 .ends = filled<int>(1, 1, 2),
+                                 .gather = matrix<int>(1, 2, {1, 1})}) == Values{-13, -14, -13, -14});
+static_assert(product<f16, f16>({.groups = Groups::along_k, .ends = filled<int>(1, 1, 1)}) == Values{5, 6, 15, 18});
+
 static_assert(reference(HostMatrix<f16>(2, 3), HostMatrix<f16>(4, 2), HostMatrix<f16>(2, 2)).message() ==
               "A is 2 x 3 and B is 4 x 2: A's columns must equal B's rows");
 
@@ -78,4 +85,5 @@ TEST_CASE_TEMPLATE("activations give the same at compile time as at run time", R
   check_against_run_time<Real, Activation::swiglu>();
   check_against_run_time<Real, Activation::geglu>();
   check_against_run_time<Real, Activation::geglu_tanh>();
+  check_against_run_time<Real, Activation::clamped_swiglu>();
 }

@@ -125,6 +125,25 @@ TEST_CASE("gated activations read gate columns and then up columns") {
   check_close(result({.activation = Activation::geglu_tanh}, 2), gated(gelu_tanh));
 }
 
+TEST_CASE("interleaved gates alternate with their up values, in the terms too") {
+  check_close(result({.activation = Activation::swiglu, .interleaved_gates = true}, 2),
+              {silu(1) * 2, silu(3) * 4, silu(-2) * -4, silu(-6) * -8});
+  check_close(result({.bias = matrix<float>(1, 4, {1, 0, 0, 2}),
+                      .column_scale = matrix<float>(1, 4, {1, 3, 2, 1}),
+                      .activation = Activation::swiglu,
+                      .interleaved_gates = true},
+                     2),
+              {silu(2) * 6, silu(6) * 6, silu(-1) * -12, silu(-12) * -6});
+}
+
+TEST_CASE("clamped_swiglu limits the gate from above and the up value on both sides") {
+  const auto swish = [](double x) { return silu(1.702 * x) / 1.702; };
+  check_close(result({.activation = Activation::clamped_swiglu}, 2),
+              {swish(1) * 4, swish(2) * 5, swish(-2) * -5, swish(-4) * -6});
+  check_close(result({.alpha = 4, .activation = Activation::clamped_swiglu}, 2),
+              {swish(4) * 8, swish(7) * 8, swish(-8) * -6, swish(-16) * -6});
+}
+
 TEST_CASE("scales and the bias apply before gating and the residual after") {
   check_close(result({.beta = 2,
                       .c = matrix<float>(2, 2, {10, 20, 30, 40}),

@@ -27,7 +27,8 @@ TEST_CASE("the C++ enumerations") {
   CHECK(counts_from_0({Loader::tma, Loader::cp_async, Loader::registers}));
   CHECK(counts_from_0({Store::tma, Store::registers}));
   CHECK(counts_from_0({Activation::none, Activation::relu, Activation::gelu, Activation::gelu_tanh, Activation::silu,
-                       Activation::swiglu, Activation::geglu, Activation::geglu_tanh}));
+                       Activation::swiglu, Activation::geglu, Activation::geglu_tanh, Activation::clamped_swiglu}));
+  CHECK(counts_from_0({Groups::none, Groups::along_m, Groups::along_k}));
   CHECK(counts_from_0(
       {Reduction::automatic, Reduction::parallel, Reduction::serial, Reduction::cluster, Reduction::stream_k}));
   CHECK(counts_from_0({Popcount::of_and, Popcount::of_xor}));
@@ -60,7 +61,11 @@ TEST_CASE("the C++ enumerations") {
                        Rule::cluster_needs_tma,
                        Rule::multicast_slices,
                        Rule::schedule_needs_wgmma,
-                       Rule::cooperative_tile}));
+                       Rule::cooperative_tile,
+                       Rule::grouped_type,
+                       Rule::grouped_order,
+                       Rule::gather_needs_groups,
+                       Rule::gather_cluster}));
   CHECK(static_cast<int>(Arch::sm75) == 75);
   CHECK(static_cast<int>(Arch::sm80) == 80);
   CHECK(static_cast<int>(Arch::sm86) == 86);
@@ -72,9 +77,10 @@ TEST_CASE("the C constants") {
   CHECK(counts_from_0({GEMM_OK, GEMM_INVALID_ARGUMENT, GEMM_UNSUPPORTED, GEMM_WORKSPACE_TOO_SMALL, GEMM_NO_GPU,
                        GEMM_WRONG_ARCHITECTURE, GEMM_OUT_OF_MEMORY, GEMM_CUDA_ERROR, GEMM_INTERNAL_ERROR}));
   CHECK(counts_from_0({GEMM_ROW_MAJOR, GEMM_COLUMN_MAJOR}));
-  CHECK(
-      counts_from_0({GEMM_ACTIVATION_NONE, GEMM_ACTIVATION_RELU, GEMM_ACTIVATION_GELU, GEMM_ACTIVATION_GELU_TANH,
-                     GEMM_ACTIVATION_SILU, GEMM_ACTIVATION_SWIGLU, GEMM_ACTIVATION_GEGLU, GEMM_ACTIVATION_GEGLU_TANH}));
+  CHECK(counts_from_0({GEMM_ACTIVATION_NONE, GEMM_ACTIVATION_RELU, GEMM_ACTIVATION_GELU, GEMM_ACTIVATION_GELU_TANH,
+                       GEMM_ACTIVATION_SILU, GEMM_ACTIVATION_SWIGLU, GEMM_ACTIVATION_GEGLU, GEMM_ACTIVATION_GEGLU_TANH,
+                       GEMM_ACTIVATION_CLAMPED_SWIGLU}));
+  CHECK(counts_from_0({GEMM_GROUPS_NONE, GEMM_GROUPS_ALONG_M, GEMM_GROUPS_ALONG_K}));
   CHECK(counts_from_0({GEMM_REDUCTION_AUTOMATIC, GEMM_REDUCTION_PARALLEL, GEMM_REDUCTION_SERIAL, GEMM_REDUCTION_CLUSTER,
                        GEMM_REDUCTION_STREAM_K}));
   CHECK(counts_from_0({GEMM_POPCOUNT_OF_AND, GEMM_POPCOUNT_OF_XOR}));
@@ -97,6 +103,7 @@ TEST_CASE("the fields of gemm_view") {
   CHECK_FIELD(gemm_view, pitch, 40, std::int64_t);
   CHECK_FIELD(gemm_view, batches, 48, std::int64_t);
   CHECK_FIELD(gemm_view, batch_stride, 56, std::int64_t);
+  CHECK_FIELD(gemm_view, pointer_array, 64, std::int64_t);
 }
 
 TEST_CASE("the fields of gemm_options") {
@@ -128,4 +135,9 @@ TEST_CASE("the fields of gemm_options") {
   CHECK_FIELD(gemm_options, gradient_at, 168, const gemm_view*);
   CHECK_FIELD(gemm_options, sums, 176, const gemm_view*);
   CHECK_FIELD(gemm_options, amax, 184, const gemm_view*);
+  CHECK_FIELD(gemm_options, ends, 192, const gemm_view*);
+  CHECK_FIELD(gemm_options, gather, 200, const gemm_view*);
+  CHECK_FIELD(gemm_options, groups, 208, std::int32_t);
+  CHECK_FIELD(gemm_options, zero_ungrouped_rows, 212, std::int32_t);
+  CHECK_FIELD(gemm_options, interleaved_gates, 216, std::int32_t);
 }

@@ -7,6 +7,7 @@ namespace {
 
 constexpr Config hopper = config_for(Type::f16, Type::f16, Arch::sm90, Math::wgmma);
 constexpr Config ampere = with(config_for(Type::f16, Type::f16, Arch::sm80, Math::mma), &Config::tile, {128, 128, 32});
+constexpr Config small_ampere = with(ampere, &Config::tile, {64, 64, 32});
 
 template <Config config> std::string unmet_concepts() {
   return std::string(ValidTile<config> ? "" : "ValidTile") + (ValidAlignment<config> ? "" : "ValidAlignment") +
@@ -195,4 +196,32 @@ TEST_CASE("schedule_needs_wgmma") {
 TEST_CASE("cooperative_tile") {
   check_rule<with(wide, &Config::tile, {64, 128, 64}), &Config::schedule, Schedule::cooperative, Schedule::pingpong>(
       {Rule::cooperative_tile, "ValidSchedule", "tile.m is 64, but two warpgroups share", 64, 128});
+}
+
+TEST_CASE("grouped_type") {
+  check_rule<config_for(Type::s4, Type::s32, Arch::sm80), &Config::groups, Groups::along_m, Groups::none>(
+      {Rule::grouped_type, "ValidTile", "a.type has 4 bits", 4, 8});
+}
+
+TEST_CASE("grouped_order") {
+  constexpr Operand by_rows{Type::f16};
+  constexpr Operand by_columns{Type::f16, Order::column_major};
+  constexpr Config along_k = with(with(hopper, &Config::groups, Groups::along_k), &Config::a, by_columns);
+  check_rule<with(hopper, &Config::groups, Groups::along_m), &Config::a, by_columns, by_rows>(
+      {Rule::grouped_order, "ValidAlignment", "a.order is column_major, but TMA"});
+  check_rule<along_k, &Config::b, by_columns, by_rows>(
+      {Rule::grouped_order, "ValidAlignment", "b.order is column_major, but TMA"});
+  check_rule<with(with(small_ampere, &Config::groups, Groups::along_m), &Config::a, by_columns), &Config::gather, true,
+             false>({Rule::grouped_order, "ValidAlignment", "a.order is column_major, but gathering"});
+}
+
+TEST_CASE("gather_needs_groups") {
+  check_rule<with(small_ampere, &Config::gather, true), &Config::groups, Groups::none, Groups::along_m>(
+      {Rule::gather_needs_groups, "ValidSchedule", "groups is none, but gather needs along_m"});
+}
+
+TEST_CASE("gather_cluster") {
+  constexpr Config gathering = with(with(wide, &Config::groups, Groups::along_m), &Config::gather, true);
+  check_rule<gathering, &Config::cluster, Cluster{1, 2}, Cluster{2, 1}>(
+      {Rule::gather_cluster, "ValidCluster", "cluster.n is 2", 2, 1});
 }

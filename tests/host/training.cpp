@@ -50,6 +50,20 @@ TEST_CASE("a gated product keeps its gate and up values") {
   CHECK(values_of(d) == Values{384, -64});
 }
 
+TEST_CASE("a clamped value has no gradient") {
+  constexpr double step = 1e-6;
+  const auto value = [](double gate, double up) { return activated(Activation::clamped_swiglu, {gate, up}); };
+  for (const double gate : {-30.0, -8.0, -1.5, 0.125, 2.5, 6.5, 7.5})
+    for (const double up : {-7.5, -6.5, -1.0, 2.0, 7.5}) {
+      const Values found = gradients<double>(Activation::clamped_swiglu, 2 * step, {gate, up});
+      INFO(gate, " ", up);
+      CHECK(std::abs(found[0] - (value(gate + step, up) - value(gate - step, up))) < 1e-12);
+      CHECK(std::abs(found[1] - (value(gate, up + step) - value(gate, up - step))) < 1e-12);
+      CHECK((gate < 7 || found[0] == 0));
+      CHECK((std::abs(up) < 7 || found[1] == 0));
+    }
+}
+
 TEST_CASE("each gradient is the difference quotient of its activation") {
   using enum Activation;
   constexpr double step = 1e-6;

@@ -275,3 +275,53 @@ TEST_CASE("wild sizes and strides are refused") {
     else REQUIRE(status.code() == Code::invalid_argument);
   }
 }
+
+TEST_CASE("groups that do not fit") {
+  const auto refused = [](void (*spoil)(Call&), Code code = Code::invalid_argument) {
+    Call call;
+    call.options = {.groups = Groups::along_m, .ends = spare(Type::s32, 1, 3)};
+    REQUIRE(call.is_accepted()); // the ends are 0, so it writes nothing
+    spoil(call);
+    return call.refusal(code);
+  };
+  CHECK(refused([](Call& c) { c.options.groups = static_cast<Groups>(3); }) == "groups is not one of gemm::Groups");
+  CHECK(refused([](Call& c) { c.options.groups = Groups::none; }) == "groups is none, but ends is given");
+  CHECK(refused([](Call& c) { c.options.ends = {}; }) == "groups is along_m, but there are no ends");
+  CHECK(refused([](Call& c) { c.options.ends.type = Type::f32; }) == "ends is f32: it must be s32");
+  CHECK(refused([](Call& c) { c.options.ends.columns = 0; }) == "there are 0 ends: it must be from 1 to 65536");
+  CHECK(refused([](Call& c) { c.options.ends.columns = 65537; }) == "there are 65537 ends: it must be from 1 to 65536");
+  CHECK(refused([](Call& c) { c.options.ends.rows = 2; }) ==
+        "ends is 2 x 3 in 1 batches: it must be one row or one column");
+  CHECK(refused([](Call& c) { c.options.ends = spare(Type::s32, 3, 2).block(0, 0, 3, 1); }) ==
+        "ends's elements are 2 apart: they must be contiguous");
+  CHECK(refused([](Call& c) { c.options.ends = c.in_output(Type::s32, 1, 3); }).starts_with("D overlaps ends"));
+  CHECK(refused([](Call& c) { c.options.gather = spare(Type::s32, 5, 1); }) ==
+        "gather has 5 indices, but D has 4 rows");
+  CHECK(refused([](Call& c) { c.options.gather = spare(Type::s32, 4, 1), c.a.rows = 0; }) == "A has no rows to gather");
+  CHECK(refused([](Call& c) { c.b = c.b.batched(2, 0); }) ==
+        "B has 2 batches, but with 3 groups along_m it needs one for each, or one for all");
+  CHECK(refused([](Call& c) { c.a = c.a.batched(3, 0); }) == "A has 3 batches, but with 3 groups along_m it needs one");
+  CHECK(refused([](Call& c) { c.options.groups = Groups::along_k; }) == "D has 1 batches, but 3 groups along_k need 3");
+  CHECK(refusal({.zero_ungrouped_rows = true}) == "zero_ungrouped_rows is for groups along_m, but groups is none");
+  CHECK(refusal({.gather = spare(Type::s32, 4, 1)}) == "gather is for groups along_m, but groups is none");
+  CHECK(refusal({.interleaved_gates = true}) ==
+        "interleaved_gates is for a gated activation, but the activation is none");
+
+  CHECK(refused([](Call& c) { c.options.split_k = 2; }, Code::unsupported)
+            .starts_with("a product with groups does not split K"));
+  CHECK(refused([](Call& c) { c.a.type = c.b.type = Type::s4; }, Code::unsupported) ==
+        "groups need operands of 8 bits or more, but A is s4");
+  CHECK(refused([](Call& c) { c.options.amax = c.in_output(Type::f32, 1, 1, 1024); }, Code::unsupported) ==
+        "groups cannot be used with pre_activation, gradient_at, sums or amax");
+}
+
+TEST_CASE("a pointer array where there can be none") {
+  static constexpr std::array<const f16*, 1> pointers{};
+  CHECK(refusal({.bias = pointer_array(pointers.data(), 1, 1, 8)}, Type::f16, Type::f16, Code::unsupported) ==
+        "bias cannot be a pointer array");
+  Call call;
+  call.a = pointer_array(pointers.data(), 1, 4, 6);
+  call.options = {.groups = Groups::along_m, .ends = spare(Type::s32, 1, 3)};
+  CHECK(call.refusal(Code::unsupported) ==
+        "A cannot be a pointer array in a product with groups or the options for training");
+}

@@ -110,6 +110,12 @@ TEST_CASE("each field reaches the library") {
   refused([](Call& c) { c.options.popcount = GEMM_POPCOUNT_OF_XOR; }, "popcount is for b1");
   refused([](Call& c) { c.options.fast_accumulation = 1; }, "fast_accumulation is for fp8");
   refused([](Call& c) { c.a.type = c.b.type = GEMM_F16, c.options.tf32 = 1; }, "tf32 is for f32");
+  refused([](Call& c) { c.options.groups = GEMM_GROUPS_ALONG_K; }, "groups is along_k, but there are no ends");
+  refused([&](Call& c) { c.options.ends = &misfit; }, "ends is given");
+  refused([&](Call& c) { c.options.gather = &misfit; }, "gather is for groups");
+  refused([](Call& c) { c.options.zero_ungrouped_rows = 1; }, "zero_ungrouped_rows is for groups");
+  refused([](Call& c) { c.options.interleaved_gates = 1; }, "interleaved_gates is for a gated");
+  refused([](Call& c) { c.a.data = &buffers[0][1], c.a.pointer_array = 1; }, "A's pointer");
 }
 
 TEST_CASE_FIXTURE(Call, "each type has its name") {
@@ -124,10 +130,15 @@ TEST_CASE_FIXTURE(Call, "each type has its name") {
   }
 }
 
-TEST_CASE_FIXTURE(Call, "version 1.0's structs stay valid") {
+TEST_CASE_FIXTURE(Call, "earlier versions' structs stay valid") {
   a.size = 64;
-  options.size = 152;
-  CHECK(matmul() == GEMM_NO_GPU);
+  a.pointer_array = 1; // what lies past a struct's end is not read
+  a.data = &buffers[0][1];
+  options.groups = -1;
+  for (const int size : {152, 192}) {
+    options.size = size;
+    CHECK(matmul() == GEMM_NO_GPU);
+  }
 }
 
 TEST_CASE_FIXTURE(Call, "a later version's structs work until they use a new field") {
@@ -178,4 +189,19 @@ TEST_CASE("gemm_blas takes any leading dimension for an input, and BLAS's for C"
   check_invalid(gemm_blas(nullptr, 'N', 'N', 0, 0, 0, nullptr, nullptr, GEMM_F32, 1, nullptr, GEMM_F32, 1, buffers[0],
                           nullptr, GEMM_F32, 1),
                 "alpha is NULL");
+}
+
+TEST_CASE("gemm_blas_batched leaves its arrays to the GPU") {
+  const auto batched = [](void* const* c, int ldc, int batches) {
+    const float one = 1;
+    const void* const* const unread = c;
+    return gemm_blas_batched(nullptr, 'N', 'T', 2, 6, 4, &one, unread, GEMM_F32, 2, unread, GEMM_F32, 6, &one, c,
+                             GEMM_F32, ldc, batches);
+  };
+  void* const nulls[3] = {};
+  CHECK(batched(nulls, 2, 3) == GEMM_NO_GPU);
+  CHECK(batched(nullptr, 2, 0) == GEMM_OK);
+  check_invalid(batched(nullptr, 2, 3), "is a null pointer");
+  check_invalid(batched(nulls, 1, 3), "D's pitch is 1, below its extent of 2");
+  check_invalid(batched(nulls, 2, -1), "-1");
 }
