@@ -16,10 +16,7 @@ namespace {
 const Sizes ragged{0, 65, 1, 0, 0, 263, 64, 7, 127, 0};
 const Case plain{.shape = {0, 136, 200}};
 
-bool offered(const Format& format, Grouping grouping) {
-  return format.has_groups() && format.available() &&
-         (grouping != Grouping::along_k || !is_fp8(format.a) || can_run(Arch::sm90));
-}
+bool offered(const Format& format) { return format.has_groups() && format.available(); }
 
 // `test` with each grouping, through matmul and each Config that has it.
 void add_everywhere(Cases& cases, const Sizes& sizes, const Case& test, Index spare = 0) {
@@ -71,6 +68,7 @@ Cases problems_for(const BuiltIn& kernel) {
   problems[2].beta = 2;
   if (along_k) problems.resize(3);
   for (Case& test : problems) test = grouped(grouping, sizes, test, 11);
+  if (planned.gather && planned.loader != Loader::tma) problems.push_back(grouped(Grouping::along_m, sizes, whole, 11));
   return problems;
 }
 
@@ -110,7 +108,7 @@ TEST_SUITE("groups") {
     Cases cases;
     for (const Format& format : all_formats())
       for (const Grouping grouping : all_groupings)
-        for (int layout = 0; layout < 8 && offered(format, grouping); ++layout)
+        for (int layout = 0; layout < 8 && offered(format); ++layout)
           for (const int alignment : {0, 1}) {
             if (is_fp8(format.a) && scramble(cases.size() + layout + alignment) % 3 != 0) continue; // fp8 has 8 formats
             const Layout placed{.alignment = alignment, .offset = alignment};
@@ -166,7 +164,7 @@ TEST_SUITE("groups") {
     for (const Route& kernel : kernels(Group::grouped, [](const Plan& plan) { return plan.groups == Groups::along_k; }))
       add(cases, {kernel}, grouped(Grouping::along_k, sizes, test, 9));
     for (const Format format : {Format{Type::f16}, {Type::bf16}, {Type::e4m3}, {Type::f32}, {Type::f64}})
-      for (int layout = 0; layout < 4 && offered(format, Grouping::along_k); ++layout)
+      for (int layout = 0; layout < 4 && offered(format); ++layout)
         add_candidates(cases, format.into(format.outputs().front(),
                                           in_layout(layout, grouped(Grouping::along_k, sizes, test, 9))));
     expect_right(cases);
@@ -265,7 +263,9 @@ TEST_SUITE("groups") {
       for (const Activation activation : {Activation::none, Activation::swiglu})
         for (const int layout : {0, 3}) {
           const Case test{.shape = {0, 602, 201}, .a = unaligned, .b = unaligned, .scratch = Scratch::exact_workspace};
-          add(cases, {through_matmul(), cramped},
+          // The copies of a gated B and of a gathered A cannot be cut.
+          const bool can_cut = activation == Activation::none && grouping != Grouping::gathered;
+          add(cases, can_cut ? Routes{through_matmul(), cramped} : Routes{through_matmul()},
               in_layout(layout, grouped(grouping, ragged, with_every_term(activation, test), 9)));
         }
       // A takes over 64 MiB, and a group lies across any cut.
@@ -279,7 +279,13 @@ TEST_SUITE("groups") {
                                  10);
       add(cases, {through_matmul()}, large);
     }
-    // And so does B.
+    // Interleaved gates with C pass through the workspace, so these are cut into panels of rows.
+    for (const Grouping grouping : {Grouping::along_m, Grouping::gathered}) {
+      Case test = with_every_term(Activation::swiglu, {.shape = {0, 144, 72}, .scratch = Scratch::exact_workspace});
+      test.options.interleaved_gates = test.options.zero_ungrouped_rows = true;
+      add(cases, {cramped}, grouped(grouping, ragged, test, 300));
+    }
+    // B takes over 64 MiB.
     Dice dice(1, 2);
     add(cases, {through_matmul()},
         grouped(Grouping::along_m, draw_sizes(dice, 36, 9, 20),

@@ -97,8 +97,8 @@ void draw_tuning(Dice& dice, Case& test) {
 }
 
 // The groups take the place of M, or along K of K, and of the batches.
-void draw_groups(Dice& dice, Case& test, const Format& format) {
-  const auto grouping = static_cast<Grouping>(dice.below(is_fp8(format.a) && !can_run(Arch::sm90) ? 2 : 3));
+void draw_groups(Dice& dice, Case& test) {
+  const auto grouping = all_groupings[dice.below(3)];
   const Index groups = 1 + dice.below(dice.one_of({4, 4, 12, 70, 300}));
   const Sizes sizes = draw_sizes(dice, groups, 1 + dice.one_of({20, 400, 1500}) / groups, dice.one_of({0, 20, 80}));
   const Index longest = groups > 12 ? 70 : 400;
@@ -142,7 +142,7 @@ Case draw_case(Index seed, Index index, const std::vector<Format>& formats) {
   Layout& input = dice.percent(50) ? test.a : test.b;
   if (input.batches != Batches::side_by_side && dice.percent(8)) input.pitch = dice.one_of({0, 0, 1, 2, 16, 128});
   if (dice.percent(25)) draw_training(dice, test, aligned);
-  else if (format.has_groups() && dice.percent(35)) draw_groups(dice, test, format);
+  else if (format.has_groups() && dice.percent(35)) draw_groups(dice, test);
   else if (dice.percent(15)) draw_pointer_arrays(dice, test);
   if (is_gated(test.options.activation) && !test.pre_activation && !test.gradient_at)
     test.options.interleaved_gates = dice.percent(40);

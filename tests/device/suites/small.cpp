@@ -63,6 +63,7 @@ TEST_SUITE("small") {
     Cases cases;
     const auto add_both = [&](const Route& route, Grouping grouping, Case test) {
       test.gather = Gather{23, true};
+      test.scratch = Scratch::exact_workspace; // or initcheck would report the sums of rows that are in no group
       test.options.zero_ungrouped_rows = true;
       test = on(route, grouped(grouping, {5, 0, 70, 9}, test, 3));
       cases.push_back(test);
