@@ -15,10 +15,11 @@ template <class Partial> struct SliceReader {
   const Slices& slices;
   const Partial* first;
   Index stride;
+  int group_end; // of the rows, with groups along M; otherwise 0
 
-  GEMM_DEVICE SliceReader(const Slices& all, int batch)
+  GEMM_DEVICE SliceReader(const Slices& all, int batch, int end_of_group)
       : slices(all), first(static_cast<const Partial*>(all.data) + batch * all.batch_elements),
-        stride(all.batches * all.batch_elements) {}
+        stride(all.batches * all.batch_elements), group_end(end_of_group) {}
 
   [[nodiscard]] GEMM_DEVICE const Partial* at(int row, int column) const {
     return first + partial_offset(static_cast<unsigned>(row), static_cast<unsigned>(column), slices.block_columns);
@@ -28,14 +29,14 @@ template <class Partial> struct SliceReader {
   template <class Sum> GEMM_DEVICE void sum(Sum (&sums)[4], Position block, int step) const {
     const LaneLayout lane;
     const int count = slices.count;
-    if ((block.column % 8 | block.row % 16 | (step - 1)) != 0) { // gating or a group has moved it off the grid
+    if ((block.column % 8 | group_end | (step - 1)) != 0) { // gating or a group has moved it off the grid
       ptx::wait_for_previous_kernel();
 #pragma unroll 1
       for (int slice = 0; slice < count; ++slice) {
 #pragma unroll
         for (int i = 0; i < 4; ++i)
           sums[i] = add(
-              sums[i], convert<Sum>(at(min(block.row + lane.row(i), slices.rows - 1),
+              sums[i], convert<Sum>(at(min(block.row + lane.row(i), (group_end > 0 ? group_end : slices.rows) - 1),
                                        min(block.column + lane.column(i) * step, slices.columns - 1))[slice * stride]));
       }
       return;
@@ -71,11 +72,10 @@ template <class T> GEMM_DEVICE void store_pair(const Output& d, Position at, int
   if (both) *reinterpret_cast<T*>(to + (d.row_major ? sizeof(T) : d.pitch_bytes)) = pair.values[1];
 }
 
-// Calls `finish(at, load)` with Formula::evaluate's `load` for the block of D at `at`, which is in `batch` of the
-// slices.
-template <class Partial, class Sum, class Finish>
-GEMM_DEVICE void sum_block(const ReduceArguments& arguments, Position at, int batch, Finish&& finish) {
-  const SliceReader<Partial> slices(arguments.slices, batch);
+// Calls `finish(at, load)` with Formula::evaluate's `load` for the block of D at `at`.
+template <class Sum, class Partial, class Finish>
+GEMM_DEVICE void sum_block(const ReduceArguments& arguments, const SliceReader<Partial>& slices, Position at,
+                           Finish&& finish) {
   const int step = arguments.formula.gate_step;
   Sum sums[4] = {};
   Sum up_sums[4] = {};
@@ -100,7 +100,8 @@ template <class Partial, class Sum, class Finish>
 GEMM_DEVICE void for_each_block(const ReduceArguments& arguments, Finish&& finish) {
   for (int index = reducing_warp(); index < arguments.tiles; index += reducing_warps()) {
     const TileIndex block = arguments.order.locate(index);
-    sum_block<Partial, Sum>(arguments, {16 * block.m, 8 * block.n, block.batch}, block.batch, finish);
+    sum_block<Sum>(arguments, SliceReader<Partial>(arguments.slices, block.batch, 0),
+                   {16 * block.m, 8 * block.n, block.batch}, finish);
   }
 }
 
@@ -155,9 +156,10 @@ __global__ void __launch_bounds__(ReduceArguments::threads, 2)
     const TileIndex block = tiles.locate(group, index);
     Output d = arguments.d;
     d.rows = group.rows.end;
-    sum_block<Partial, Sum>(
-        arguments, {group.rows.begin + 16 * block.m, 8 * block.n, group.index}, 0,
-        [&](Position at, auto load) { finish_block<Sum, fixed_output>(d, arguments.formula, at, load, functor); });
+    sum_block<Sum>(arguments, SliceReader<Partial>(arguments.slices, 0, d.rows),
+                   {group.rows.begin + 16 * block.m, 8 * block.n, group.index}, [&](Position at, auto load) {
+                     finish_block<Sum, fixed_output>(d, arguments.formula, at, load, functor);
+                   });
   }
   cursor.zero(arguments.ungrouped, reducing_warp(), reducing_warps());
 }

@@ -13,8 +13,7 @@ template <class P, bool gated> class Vectors {
   static constexpr int max_vectors = 3;
   // Lane l loads the elements l, l + 32, ... of a vector, and shuffles bring them to where they are needed.
   static constexpr int in_lane = max(ceil_div(S::columns, 32), 2 * S::blocks - 1);
-  static constexpr bool holds_vectors = P::plan.registers - P::plan.accumulator_registers >=
-                                        (P::plan.groups == Groups::along_m ? 88 : 56) + max_vectors * in_lane;
+  static constexpr bool holds_vectors = P::plan.registers - P::plan.accumulator_registers >= 56 + max_vectors * in_lane;
   struct Loaded {
     std::uint32_t bits[in_lane];
   };

@@ -21,7 +21,7 @@ template <class P> class RowGatherer {
 
 public:
   GEMM_DEVICE RowGatherer(const GatheringLoads& arguments, const Job& job, int half)
-      : pitch_bytes_(arguments.a.pitch_bytes), from_(arguments.a.matrices[0] + first_byte()), k_left_(arguments.k),
+      : a_(arguments.a), from_(arguments.a.matrices[0] + first_byte()), k_left_(arguments.k),
         rows_left_(job.group.end - job.origin.row - half * rows), first_line_(half * rows + lane() / lanes_on_row) {
 #pragma unroll
     for (int i = 0; i < rows / 32; ++i) {
@@ -35,13 +35,13 @@ public:
     if (is_plain_ && k_left_ >= P::plan.tile.k) {
       for_each_chunk(stage, [&](char* to, int index, int byte) {
         ptx::cp_async<16>(
-            to, from_ + std::uint64_t{static_cast<unsigned>(index)} * static_cast<unsigned>(pitch_bytes_) + byte);
+            to, from_ + std::uint64_t{static_cast<unsigned>(index)} * static_cast<unsigned>(a_.pitch_bytes) + byte);
       });
     } else {
       const int bytes_left = min(k_left_, P::plan.tile.k) * element_bytes - first_byte();
       for_each_chunk(stage, [&](char* to, int index, int byte) {
-        ptx::cp_async<16>(to, from_ + max(index, 0) * pitch_bytes_ + byte,
-                          index < 0 ? 0 : max(min(bytes_left - byte, 16), 0));
+        const int present = index < 0 ? 0 : max(min(bytes_left - byte, 16), 0);
+        ptx::cp_async<16>(to, present > 0 ? from_ + index * a_.pitch_bytes + byte : a_.somewhere(), present);
       });
     }
     from_ += P::plan.tile.k * element_bytes;
@@ -49,13 +49,13 @@ public:
   }
 
 private:
-  Index pitch_bytes_;
+  const Input& a_;
   const char* from_;
   int k_left_;
   int rows_left_;
   int first_line_;
   int indices_[rows / 32];
-  bool is_plain_ = pitch_bytes_ <= UINT32_MAX; // and no row is zeros
+  bool is_plain_ = a_.pitch_bytes <= UINT32_MAX; // and no row is zeros
 
   static GEMM_DEVICE int first_byte() { return lane() % lanes_on_row * 16; }
 

@@ -149,7 +149,7 @@ private:
         char* to = shared + layout.offset(line, byte);
         if constexpr (asynchronous) {
           if (aligned && (layout.element_bits >= 8 || present_bits % 8 == 0)) {
-            ptx::cp_async<chunk_bytes>(to, present_bits > 0 ? from : source_.data, present_bits / 8);
+            ptx::cp_async<chunk_bytes>(to, present_bits > 0 ? from : source_.input.somewhere(), present_bits / 8);
             continue;
           }
         }

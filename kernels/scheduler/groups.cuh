@@ -9,7 +9,8 @@ namespace gemm::detail {
 // holds that for the group before.
 class GroupCursor {
 public:
-  // The group that has this row of tiles, which never goes back. Past the last, a group without rows.
+  // The group that has this row of tiles, or past the last one a group without rows. A call must not ask for an earlier
+  // row than the call before.
   GEMM_DEVICE Group find(const GroupTiles& tiles, int tile_row) {
     unsigned later = 0;
     while ((later = __ballot_sync(~0U, tile_rows_end_ > tile_row)) == 0) {

@@ -23,17 +23,17 @@ private:
 
   constexpr void add_grouped() {
     for (const bool gather : {false, true}) {
-      cooperative(Type::f16, {128, 256}), in_groups(Groups::along_m, gather);
-      pingpong(Type::f16, {128, 128}), in_groups(Groups::along_m, gather);
-      pingpong(Type::f16, {64, 128}), in_groups(Groups::along_m, gather);
-      cooperative(Type::e4m3, {128, 128}), in_groups(Groups::along_m, gather);
+      in_groups(cooperative(Type::f16, {128, 256}), Groups::along_m, gather);
+      in_groups(pingpong(Type::f16, {128, 128}), Groups::along_m, gather);
+      in_groups(pingpong(Type::f16, {64, 128}), Groups::along_m, gather);
+      in_groups(cooperative(Type::e4m3, {128, 128}), Groups::along_m, gather);
     }
-    pingpong(Type::f16, {64, 256}), in_groups(Groups::along_m);
-    pingpong(Type::f16, {64, 64, 128}), in_groups(Groups::along_m);
-    pingpong(Type::e4m3, {64, 128}), in_groups(Groups::along_m);
-    cooperative(Type::f16, {128, 256}), in_groups(Groups::along_k);
-    pingpong(Type::f16, {128, 128}), in_groups(Groups::along_k);
-    pingpong(Type::f16, {128, 192}), in_groups(Groups::along_k);
+    in_groups(pingpong(Type::f16, {64, 256}), Groups::along_m);
+    in_groups(pingpong(Type::f16, {64, 64, 128}), Groups::along_m);
+    in_groups(pingpong(Type::e4m3, {64, 128}), Groups::along_m);
+    in_groups(cooperative(Type::f16, {128, 256}), Groups::along_k);
+    in_groups(pingpong(Type::f16, {128, 128}), Groups::along_k);
+    in_groups(pingpong(Type::f16, {128, 192}), Groups::along_k);
   }
 
   constexpr void add_hopper() {

@@ -19,6 +19,7 @@ Config config_for(const Decision& decision) {
               decision.shape.d_aligned ? 0 : 1};
   const Plan& plan = decision.kernel->set.build.plan;
   if (plan.math == Math::simt) config.a.alignment = config.b.alignment = 1;
+  config.gather = decision.shape.gathered_from > 0;
   config.math = plan.math;
   config.tile = plan.tile;
   config.cluster = decision.strategy.cluster;

@@ -27,9 +27,7 @@ struct KernelList {
                                .stages = stages};
   }
 
-  // Makes the last kernel one for groups.
-  constexpr void in_groups(Groups groups, bool gather = false) {
-    Config& config = configs[count - 1];
+  static constexpr void in_groups(Config& config, Groups groups, bool gather = false) {
     config.groups = groups;
     config.gather = gather;
     if (groups != Groups::along_k) return;
@@ -39,10 +37,8 @@ struct KernelList {
 
   // A multistage kernel for each side. The one along M serves with and without gathering.
   constexpr void add_for_groups(Type input, Math math, Tile tile, int stages = 0) {
-    for (const Groups groups : {Groups::along_m, Groups::along_k}) {
-      add(input, math, tile, stages);
-      in_groups(groups, groups == Groups::along_m);
-    }
+    for (const Groups groups : {Groups::along_m, Groups::along_k})
+      in_groups(add(input, math, tile, stages), groups, groups == Groups::along_m);
   }
 
   // The kernels that every architecture has, for the types of 32 bits or more and of one bit.

@@ -36,8 +36,7 @@ template <> struct BuiltInList<Arch::sm89> : KernelList {
   constexpr BuiltInList() : KernelList{Arch::sm89, 1} {
     add(Type::e4m3, Math::mma, {128, 128, 128}, 3); // eight warps, and the whole SM
     add(Type::e4m3, Math::mma, {64, 32, 128});
-    add(Type::e4m3, Math::mma, {64, 64, 128}, 3);
-    in_groups(Groups::along_m, true);
+    in_groups(add(Type::e4m3, Math::mma, {64, 64, 128}, 3), Groups::along_m, true);
   }
 };
 

@@ -21,7 +21,6 @@ void shrink(Index& extent, Index bytes, Index room) {
 } // namespace
 
 void plan_panels(const Build& build, const Shape& shape, Index limit, Panels& panels) {
-  const Index panel_limit = limit / 16 * 13; // leaves some for partial sums
   const bool gated = is_gated(shape.activation);
   const bool is_reduced = needs_reducing_kernel(build, shape);
   Panel& panel = panels.panel = {shape.m, shape.n, shape.batches};
@@ -38,7 +37,9 @@ void plan_panels(const Build& build, const Shape& shape, Index limit, Panels& pa
     return (gathers ? 0 : a_bytes()) + sums * bytes(build.plan.accumulator);
   };
   if (!is_reduced && !panels.a.needed && !panels.b.needed) return;
-  if (const Index whole = row_bytes() + b_bytes(); whole > limit && !shape.tallies()) {
+  const Index room = gathers ? max(limit - a_bytes(), limit / 8) : limit;
+  const Index panel_limit = room / 16 * 13; // leaves some for partial sums
+  if (const Index whole = row_bytes() + b_bytes(); whole > room && !shape.tallies()) {
     panel.batches = 1;
     const Index one = row_bytes() + b_bytes();
     panel.batches = one == whole ? shape.batches : even_part(shape.batches, panel_limit / one, 1);

@@ -285,10 +285,8 @@ private:
 Request request_of(const Problem& problem, const BuiltInKernel* kernel, Index room) {
   const Options& options = problem.options;
   const Shape shape = shape_of(problem);
-  const Shape swapped = shape.whole_inputs > 0 || shape.trains() ? shape_of(transposed(problem)) : Shape{};
   return {.shape = shape,
-          .swapped_adds_tile = swapped.adds_tile,
-          .swapped_in_plain_tiles = swapped.in_plain_tiles,
+          .swapped = shape.whole_inputs > 0 || shape.trains() ? shape_of(transposed(problem)) : Shape{},
           .types = {options.tf32 ? Type::tf32 : problem.a.type, options.tf32 ? Type::tf32 : problem.b.type},
           .alignment_bits = {alignment_bits(problem.a), alignment_bits(problem.b)},
           .pointer_arrays = {problem.a.is_pointer_array(), problem.b.is_pointer_array()},

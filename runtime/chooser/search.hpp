@@ -10,9 +10,7 @@ inline constexpr Index workspace_limit = Index{64} << 20;
 // Everything that a decision depends on, besides the GPU.
 struct Request {
   Shape shape{};
-  // The two fields of the swapped problem's Shape that do not follow from that one.
-  bool swapped_adds_tile = false;
-  bool swapped_in_plain_tiles = false;
+  Shape swapped{};    // if its epilogue has tensors whose layouts matter, since then it does not follow from that one
   Type types[2] = {}; // of A and B, like the next
   int alignment_bits[2] = {};
   bool pointer_arrays[2] = {};

@@ -17,9 +17,13 @@ inline int alignment_bits(const AnyView& view) {
   return power_of_two_factor(start * 8 | static_cast<std::uint64_t>(element_offsets * bits(view.type)), 128);
 }
 
-// Whether two valid views that are not empty share memory, as far as the host can know.
+// Whether two valid views that are not empty share memory. Of a pointer array, the host knows only where
+// its 8-byte pointers lie, which two views may share.
 inline bool may_overlap(const AnyView& first, const AnyView& second) {
-  if (first.is_pointer_array() || second.is_pointer_array()) return false;
+  if (first.is_pointer_array())
+    return !second.is_pointer_array() &&
+           may_overlap(AnyView(Type::f64, first.data(), 1, 1).batched(first.batches, first.batch_stride), second);
+  if (second.is_pointer_array()) return may_overlap(second, first);
   const auto end_in_bytes = [](const AnyView& view) {
     return ceil_div((view.first_element + span(view)) * bits(view.type), 8);
   };

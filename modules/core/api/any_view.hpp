@@ -68,12 +68,20 @@ using AnyView = BasicAnyView<false>;
 using AnyMutableView = BasicAnyView<true>;
 
 // A batch whose matrix i starts at pointers[i]. The array lies in the same memory as the matrices.
+template <class Void>
+  requires std::is_void_v<Void>
+auto pointer_array(Type type, Void* const* pointers, std::int64_t count, std::int64_t rows, std::int64_t columns,
+                   Order order = Order::row_major, std::int64_t pitch = detail::packed_pitch) {
+  BasicAnyView<!std::is_const_v<Void>> view(type, const_cast<Void**>(pointers), rows, columns, order, pitch);
+  view.past_pointers = 0;
+  return view.batched(count, 1);
+}
+
 template <Element T>
 auto pointer_array(T* const* pointers, std::int64_t count, std::int64_t rows, std::int64_t columns,
                    Order order = Order::row_major, std::int64_t pitch = detail::packed_pitch) {
-  BasicAnyView<!std::is_const_v<T>> view(type_of<T>, const_cast<T**>(pointers), rows, columns, order, pitch);
-  view.past_pointers = 0;
-  return view.batched(count, 1);
+  using Void = BasicAnyView<!std::is_const_v<T>>::Void;
+  return pointer_array(type_of<T>, reinterpret_cast<Void* const*>(pointers), count, rows, columns, order, pitch);
 }
 
 } // namespace gemm

@@ -11,10 +11,11 @@ inline constexpr Index max_groups = 1 << 16; // every block reads all the ends
 constexpr Status validate_indices(std::string_view label, const AnyView& view) {
   if (view.type != Type::s32) return invalid(label, " is ", view.type, ": it must be s32");
   if ((view.rows != 1 && view.columns != 1) || view.batches != 1)
-    return invalid(label, " is ", view.rows, " x ", view.columns, " in ", view.batches,
-                   " batches: it must be one row or one column");
+    return invalid(label, " is ", view.rows, " x ", view.columns,
+                   view.batches == 1 ? "" : text(" in ", view.batches, " batches"),
+                   ": it must be one row or one column");
   if (view.lines() > 1 && view.line_length() > 0 && view.pitch != 1)
-    return invalid(label, "'s elements are ", view.pitch, " apart: they must be contiguous");
+    return invalid("the elements of ", label, " are ", view.pitch, " apart: they must be contiguous");
   return {};
 }
 
@@ -42,7 +43,7 @@ constexpr Status validate_groups(const Problem& problem) {
   const Index count = problem.group_count();
   if (count < 1 || count > max_groups) return invalid("there are ", count, " ends: it must be from 1 to ", max_groups);
   if (const Index needed = options.groups == Groups::along_m ? 1 : count; d.batches != needed)
-    return invalid("D has ", d.batches, " batches, but ", count, " groups ", options.groups, " need ", needed);
+    return invalid("D's batch count is ", d.batches, ", but ", count, " groups ", options.groups, " need ", needed);
   if (d.is_pointer_array()) return unsupported("D cannot be a pointer array in a product with groups");
   if (bits(a.type) < 8) return unsupported("groups need operands of 8 bits or more, but A is ", a.type);
   if (problem.trains()) return unsupported("groups cannot be used with pre_activation, gradient_at, sums or amax");

@@ -14,8 +14,8 @@ template <bool gated> struct RegisterEpilogue {
   TensorMap added;
 
   static constexpr bool can_add(const Plan& plan) {
-    return !gated && plan.loader == Loader::tma && plan.store == Store::tma && plan.accumulator == Type::f32 &&
-           plan.registers - plan.accumulator_registers >= 64;
+    return !gated && plan.groups != Groups::along_m && plan.loader == Loader::tma && plan.store == Store::tma &&
+           plan.accumulator == Type::f32 && plan.registers - plan.accumulator_registers >= 64;
   }
 
   static constexpr bool fits(const Build& build) {

@@ -16,6 +16,11 @@ struct Input {
   Input(const AnyView& view, Index outer, bool is_k_major)
       : matrices(view), pitch_bytes(detail::pitch_bytes(view)), extent(static_cast<int>(outer)),
         conjugate(view.conjugate), k_major(is_k_major) {}
+
+  // A copy of no bytes must still name an aligned address in the operand's allocation.
+  [[nodiscard]] constexpr const char* somewhere() const {
+    return matrices[0] - std::bit_cast<std::uintptr_t>(matrices[0]) % 16;
+  }
 };
 
 // Which of A's rows each row of the product takes.
