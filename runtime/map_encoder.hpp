@@ -29,9 +29,11 @@ public:
     const cuuint32_t sides[] = {static_cast<cuuint32_t>(box.line_bytes / size), static_cast<cuuint32_t>(box.lines), 1};
     const cuuint32_t steps[] = {1, 1, 1};
     const CUtensorMapDataType element = type == Type::tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
-                                        : size == 4        ? CU_TENSOR_MAP_DATA_TYPE_UINT32
-                                        : size == 2        ? CU_TENSOR_MAP_DATA_TYPE_UINT16
-                                                           : CU_TENSOR_MAP_DATA_TYPE_UINT8;
+                                        : type == Type::f32
+                                            ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 // which adds subnormals too
+                                        : size == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32
+                                        : size == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                                                    : CU_TENSOR_MAP_DATA_TYPE_UINT8;
     const CUtensorMapSwizzle swizzle = box.line_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
                                        : box.line_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
                                        : box.line_bytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B

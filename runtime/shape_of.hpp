@@ -46,9 +46,12 @@ inline Shape shape_of(const Problem& problem) {
                               (options.beta.is_known_zero() || (!options.beta.is_pointer() && is_plain(options.c))) &&
                               is_plain(options.residual) && is_plain(options.gradient_at) &&
                               is_plain(options.pre_activation);
-  const bool adds_tile = whole_inputs == 1 && wide_vectors && formula.early_terms == formula.term_count &&
-                         !problem.trains() &&
-                         is_plain_tile(options.residual.given() ? options.residual : options.c, d.type, 0);
+  const AnyView& added = options.residual.given() ? options.residual : options.c;
+  const bool adds_once = whole_inputs == 1 && wide_vectors && !problem.trains();
+  const bool adds_in_place =
+      adds_once && d.type == Type::f32 && options.activation == Activation::none &&
+      (options.residual.given() || (!options.beta.is_pointer() && options.beta.value == c64(1))) &&
+      same_elements(added, d) && suits_tensor_map(d) && d.line_length() % 4 == 0 && options.groups != Groups::along_m;
   return {.m = problem.m(),
           .n = problem.n(),
           .k = problem.k(),
@@ -75,8 +78,9 @@ inline Shape shape_of(const Problem& problem) {
                   : problem.sums_columns() ? Sums::of_columns
                                            : Sums::of_rows,
           .whole_inputs = whole_inputs,
-          .adds_tile = adds_tile,
+          .adds_tile = adds_once && formula.early_terms == formula.term_count && is_plain_tile(added, d.type, 0),
           .in_plain_tiles = in_plain_tiles,
+          .adds_in_place = adds_in_place,
           .interleaved_gates = options.interleaved_gates,
           .groups = options.groups,
           .group_count = options.ends.given() ? static_cast<int>(problem.group_count()) : 0,

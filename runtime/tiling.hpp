@@ -127,7 +127,7 @@ constexpr Obstacle make_tiling(const Build& build, const Strategy& strategy, con
 constexpr Strategy narrowed(const Plan& plan, Strategy strategy, const Shape& shape, const Gpu& gpu) {
   if (plan.tile.m > 64 || shape.m > 64 || plan.loader != Loader::tma || plan.schedule != Schedule::pingpong ||
       !shape.b_k_major || shape.batches > 1 || plan.groups != Groups::none || shape.gated() || shape.trains() ||
-      cluster_blocks(strategy.cluster) > 1 || strategy.slices > max_cluster_blocks ||
+      shape.adds_in_place || cluster_blocks(strategy.cluster) > 1 || strategy.slices > max_cluster_blocks ||
       (strategy.split != Split::none && strategy.split != Split::cluster))
     return strategy;
   const auto n = static_cast<int>(shape.n);

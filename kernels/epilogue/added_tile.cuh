@@ -34,7 +34,7 @@ public:
   GEMM_DEVICE void prepare(bool has_rows) {
     if ((state_ & active) == 0 || !has_rows) return;
     drop();
-    state_ |= pending;
+    if (!arguments_.adds_to_d) state_ |= pending;
     pace_.start(count(), arguments_.pace);
   }
 
@@ -50,13 +50,14 @@ public:
       const bool is_f32 = P::type(arguments_.d) == Type::f32;
       const Box first = is_f32 ? box<float>(at, index) : box<f16>(at, index);
       if (!ptx::elect()) return;
-      if (index < buffers) request(first, index, is_f32 ? subtile_bytes<float> : subtile_bytes<f16>);
+      if (index < buffers && !arguments_.adds_to_d)
+        request(first, index, is_f32 ? subtile_bytes<float> : subtile_bytes<f16>);
       else ptx::tma_prefetch(arguments_.added, first);
     });
   }
 
   GEMM_DEVICE void add_to(S& accumulators, Position at) {
-    const Type type = (state_ & active) == 0 ? Type::automatic : P::type(arguments_.d);
+    const Type type = (state_ & pending) == 0 ? Type::automatic : P::type(arguments_.d);
     add_as<bf16>(type, accumulators, at);
     add_as<f16>(type, accumulators, at);
     add_as<float>(type, accumulators, at);

@@ -13,7 +13,7 @@ template <class P, bool gated> class DeviceEpilogue<P, RegisterEpilogue<gated>> 
 
 public:
   GEMM_DEVICE DeviceEpilogue(const RegisterEpilogue<gated>& arguments, const Identity& /*functor*/, int warp_index)
-      : Staging<P>(arguments.d, warp_index), formula_(arguments.formula),
+      : Staging<P>(arguments.d, warp_index), arguments_(arguments), formula_(arguments.formula),
         vectors_(formula_, arguments.vectors, arguments.d), added_(arguments, warp_index) {}
 
   GEMM_DEVICE void prepare(Position at, Range group) {
@@ -38,6 +38,7 @@ public:
   }
 
 private:
+  const RegisterEpilogue<gated>& arguments_;
   const Formula& formula_;
   Vectors<P, gated> vectors_;
   std::conditional_t<RegisterEpilogue<gated>::can_add(P::plan), AddedTile<P>, NoAddedTile> added_;
@@ -63,7 +64,8 @@ private:
       else if (P::type(this->d_) == Type::bf16) pairs.template stage<bf16>(buffer, column, values);
       else pairs.template stage<f16>(buffer, column, values);
     };
-    this->template store_in_steps<S, width, step_width>(at, element_bytes, stage);
+    this->template store_in_steps<S, width, step_width>(at, element_bytes, stage,
+                                                        element_bytes == 4 && arguments_.adds_to_d);
   }
 };
 

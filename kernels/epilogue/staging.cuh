@@ -52,25 +52,30 @@ protected:
     return shared_memory() + offset_;
   }
 
-  // Stores the acquired buffer at `at`. TMA clips it at D's edge, but only in whole chunks of 16 bytes.
-  GEMM_DEVICE void send_by_tma(bool row_major, Position at) const {
+  // Stores the acquired buffer at `at`, or `adds` it there. TMA clips it at D's edge, but only in whole chunks of 16
+  // bytes.
+  GEMM_DEVICE void send_by_tma(bool row_major, Position at, bool adds = false) const {
     ptx::fence_async_proxy();
     __syncwarp();
     const Box box = is_ragged   ? Box::in_group(at.column, at.row, group_end_, d_.rows)
                     : row_major ? Box{at.column, at.row, at.batch}
                                 : Box{at.row, at.column, at.batch};
-    if (ptx::elect()) ptx::tma_store(d_.map, box, shared_memory() + offset_);
+    if (ptx::elect()) {
+      if (adds) ptx::tma_add(d_.map, box, shared_memory() + offset_);
+      else ptx::tma_store(d_.map, box, shared_memory() + offset_);
+    }
     ptx::commit_tma_stores();
   }
 
   // Stores the first `columns` of the acquired buffer at `at`. If `aligned`, they are whole chunks of 16 bytes.
-  template <bool aligned> GEMM_DEVICE void send(SubtileLayout subtile, Position at, int columns) const {
+  template <bool aligned>
+  GEMM_DEVICE void send(SubtileLayout subtile, Position at, int columns, bool adds = false) const {
     const int rows_inside = min(16, rows() - at.row);
     const int columns_inside = min(min(columns, subtile.columns), d_.columns - at.column);
     const int bytes_inside = (subtile.row_major ? columns_inside : rows_inside) * subtile.element_bytes;
     if constexpr (has_tma) {
       if (columns >= subtile.columns && (aligned || (d_.by_tma && bytes_inside % 16 == 0)))
-        return send_by_tma(subtile.row_major, at);
+        return send_by_tma(subtile.row_major, at, adds);
       ptx::commit_tma_stores(); // an empty group, since acquire() counts them
     }
     __syncwarp();
@@ -88,7 +93,7 @@ protected:
   // its tile is. `stage(buffer, step, column, at)` writes step `step` of them, which lies at `at`, from the subtile's
   // `column` on.
   template <class S, int width, int step_width, class Stage>
-  GEMM_DEVICE void store_in_steps(Position at, int element_bytes, Stage&& stage) {
+  GEMM_DEVICE void store_in_steps(Position at, int element_bytes, Stage&& stage, bool adds = false) {
     const int columns_inside = min(d_.columns_of_warp, d_.columns - at.column);
 #pragma unroll 1
     for (int block = 0; block < S::blocks && at.row < rows(); ++block, at.row += S::row_step) {
@@ -103,7 +108,7 @@ protected:
           column += step_width;
         } while (step_width < width && column < min(start + width, columns_inside));
         send<false>({width, element_bytes, P::row_major(d_)}, {at.row, at.column + start, at.batch},
-                    d_.columns_of_warp - start);
+                    d_.columns_of_warp - start, adds);
       }
     }
   }

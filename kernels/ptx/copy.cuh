@@ -39,6 +39,11 @@ GEMM_DEVICE void tma_store(const TensorMap& map, Box box, const void* shared) {
                "r"(box.along_line), "r"(box.line), "r"(box.batch), "r"(shared_address(shared))
                : "memory");
 }
+GEMM_DEVICE void tma_add(const TensorMap& map, Box box, const void* shared) {
+  asm volatile("cp.reduce.async.bulk.tensor.3d.global.shared::cta.add.bulk_group [%0, {%1, %2, %3}], [%4];" ::"l"(&map),
+               "r"(box.along_line), "r"(box.line), "r"(box.batch), "r"(shared_address(shared))
+               : "memory");
+}
 GEMM_DEVICE void commit_tma_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
 // Until all but the newest `pending` groups of this thread have read their shared memory.

@@ -279,10 +279,13 @@ private:
     return c_.tile + general_us();
   }
 
-  [[nodiscard]] constexpr bool adds_tile() const { return shape_.adds_tile && VectorEpilogue::can_add(plan_); }
+  [[nodiscard]] constexpr bool adds_tile() const {
+    return (shape_.adds_tile && VectorEpilogue::can_add(plan_)) || VectorEpilogue::can_add_to_d(plan_, shape_);
+  }
 
   // A warp waits each time that it has used up what its buffers hold of an input. A tile epilogue loads into half.
   [[nodiscard]] constexpr double inputs_us() const {
+    if (VectorEpilogue::can_add_to_d(plan_, shape_)) return 0;
     const double held_bytes = plan_.shared.staging_bytes * (pingpong_ ? 0.5 : 1) * (adds_tile() ? 1 : 0.5);
     return c_.input_subtile * max(f_.tile_elements * p_.d_bytes * p_.inputs / held_bytes - 1, 0.0);
   }

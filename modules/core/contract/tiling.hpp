@@ -40,6 +40,7 @@ struct Shape {
   bool adds_tile = false; // there is only one, which is added before any activation, and which TMA can load by rows
   bool in_plain_tiles =
       false; // all of them, D and pre_activation are row-major in one type, in lines that TMA moves whole
+  bool adds_in_place = false; // the only one is an f32 D itself, added last and as it is, in lines that TMA moves whole
   bool interleaved_gates = false;
   Groups groups = Groups::none;
   int group_count = 0;

@@ -217,6 +217,19 @@ TEST_SUITE("training") {
     expect_right(cases);
   }
 
+  TEST_CASE("results are added to an f32 D in either order, which keeps its subnormals") {
+    Cases cases;
+    for (const Shape shape : {Shape{140, 596, 72, 2}, {4, 4100, 256}, {700, 24, 40}})
+      for (const Order order : both_orders) {
+        Case test = accumulating({.shape = shape, .d = {Type::f32, order}, .bias = {Span::columns}});
+        add_each_reduction(cases, library_and(), test);
+        test.bias = {};
+        test.given = {.a = constant(0), .b = constant(1), .c = constant(0x1p-140), .d = constant(0x1p-140)};
+        add(cases, library_and(), test);
+      }
+    expect_right(cases);
+  }
+
   TEST_CASE("a user's epilogue comes before the sums") {
     Cases cases;
     for (const Case& test : forms(in_tiles)) add(cases, kernels(Group::own_epilogue), test);

@@ -9,6 +9,7 @@ namespace gemm::detail {
 template <bool gated> struct RegisterEpilogue {
   Formula formula;
   int vectors; // its first terms. If another follows, TMA loads that with `added`
+  bool adds_to_d = false;
   int pace = 0;
   StagedOutput d;
   TensorMap added;
@@ -16,6 +17,11 @@ template <bool gated> struct RegisterEpilogue {
   static constexpr bool can_add(const Plan& plan) {
     return !gated && plan.groups != Groups::along_m && plan.loader == Loader::tma && plan.store == Store::tma &&
            plan.accumulator == Type::f32 && plan.registers - plan.accumulator_registers >= 64;
+  }
+
+  // Whether TMA can add the results to D in L2, so that the SM never loads it. It must store every subtile for that.
+  static constexpr bool can_add_to_d(const Plan& plan, const Shape& shape) {
+    return !gated && shape.adds_in_place && plan.store == Store::tma && plan.warp_tile.n % 32 == 0;
   }
 
   static constexpr bool fits(const Build& build) {
@@ -26,8 +32,8 @@ template <bool gated> struct RegisterEpilogue {
 
   // Whatever the Tiling.
   static constexpr bool suits(const Build& build, const Shape& shape) {
-    return (shape.only_vectors || (shape.adds_tile && can_add(build.plan))) && !shape.trains() && takes(shape.d_type) &&
-           shape.gated() == gated;
+    return (shape.only_vectors || (shape.adds_tile && can_add(build.plan)) || can_add_to_d(build.plan, shape)) &&
+           !shape.trains() && takes(shape.d_type) && shape.gated() == gated;
   }
 
   static constexpr bool serves(const Build& build, const Shape& shape, const Tiling& /*tiling*/) {
@@ -39,7 +45,13 @@ template <bool gated> struct RegisterEpilogue {
       : formula(launch.tiling.reduced_slices > 0 ? Formula{} : launch.formula), vectors(formula.leading_vectors()),
         d(launch, subtile_columns(launch.build.plan, bytes(launch.d.type))) {
     if (vectors == formula.term_count) return;
-    pace = launch.pace;
+    pace = launch.pace % 10;
+    adds_to_d = can_add_to_d(launch.build.plan, launch.shape) &&
+                (launch.pace < 20 || !launch.shape.adds_tile || !can_add(launch.build.plan));
+    if (adds_to_d && (launch.pace < 10 || !launch.shape.adds_tile)) {
+      formula.term_count = vectors;
+      return;
+    }
     const int columns = subtile_columns(launch.build.plan, d.element_bytes);
     launch.maps.encode(added, d.view_of(formula.terms[vectors]), d.type, {columns * d.element_bytes, 16});
   }

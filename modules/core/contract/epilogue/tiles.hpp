@@ -81,7 +81,7 @@ template <TileForm form> struct TileEpilogue {
     encode(outputs, launch.d);
     if (keeps) encode(kept, d.view_of(launch.training.kept));
     if (!loads) return;
-    pace = launch.pace;
+    pace = launch.pace % 10;
     const Term& input = differentiates ? launch.training.saved : formula.terms[vectors];
     input_batched = input.batch_stride != 0;
     encode(inputs, d.view_of(input));
