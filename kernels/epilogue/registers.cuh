@@ -43,6 +43,15 @@ private:
   Vectors<P, gated> vectors_;
   std::conditional_t<RegisterEpilogue<gated>::can_add(P::plan), AddedTile<P>, NoAddedTile> added_;
 
+  template <int count>
+  GEMM_DEVICE void pick_gate_and_up(float (&gates)[count], float (&ups)[count], const S& results, int step) const {
+    const bool interleaved = formula_.gate_step == 2;
+    if (interleaved) step += step % (S::in_block / count);
+    pick(gates, results, step);
+    pick(ups, results, step + (interleaved ? 1 : S::in_block / count / 2));
+    if (interleaved) deinterleave(gates, ups);
+  }
+
   template <int element_bytes> GEMM_DEVICE void store(Position at, const S& results) {
     constexpr int width = subtile_columns(P::plan, element_bytes);
     // A whole subtile at a time, if the accumulators leave registers for it.
@@ -54,11 +63,8 @@ private:
     const auto stage = [&](char* buffer, int step, int column, Position /*first*/) {
       float values[step_width / 2];
       float up_values[step_width / 2] = {};
-      const bool interleaved = gated && formula_.gate_step == 2;
-      if (interleaved) step += step % (S::columns / step_width);
-      pick(values, results, step);
-      if constexpr (gated) pick(up_values, results, step + (interleaved ? 1 : half / step_width));
-      if (interleaved) deinterleave(values, up_values);
+      if constexpr (gated) pick_gate_and_up(values, up_values, results, step);
+      else pick(values, results, step);
       formula_.activate_and_gate(values, gated, up_values);
       if constexpr (element_bytes == 4) stage_values<float>(buffer, width, row_major, column, values);
       else if (P::type(this->d_) == Type::bf16) pairs.template stage<bf16>(buffer, column, values);
