@@ -104,6 +104,30 @@ Problem any_problem(Random& random) {
   return problem;
 }
 
+// Each kind of grouping, in a format that has it.
+Problem any_grouped_problem(Random& random) {
+  Format format = *every_format.begin();
+  const auto has_groups = [&] {
+    return !format.options.tf32 && (format.a <= Type::f64 || format.a == Type::e4m3 || format.a == Type::e5m2);
+  };
+  while (random.one_in(2) || format.first_arch > build_arch || !has_groups()) format = random.among(every_format);
+  const auto [m, n, k, groups] = std::array{random.size(15), random.size(12), random.size(12), random.size(10)};
+  const bool along_k = random.one_in(3);
+  const bool gathers = !along_k && random.one_in(2);
+  const bool gated = !along_k && random.one_in(3);
+  Problem problem{any_view(random, format.a, gathers ? random.size(12) : m, k, 1),
+                  any_view(random, format.b, k, gated ? 2 * n : n, along_k ? 1 : groups),
+                  any_view(random, format.d, m, n, along_k ? groups : 1), format.options, any_gpu(random)};
+  Options& options = problem.options;
+  options.groups = along_k ? Groups::along_k : Groups::along_m;
+  options.ends = {Type::s32, nullptr, 1, groups};
+  if (gathers) options.gather = {Type::s32, nullptr, m, 1};
+  if (gated) options.activation = Activation::clamped_swiglu;
+  options.interleaved_gates = gated && random.one_in(2);
+  if (random.one_in(4)) options.max_sms = random.size(8);
+  return problem;
+}
+
 // Whether the kernel can read an operand where it lies.
 bool reads_in_place(const Operand& operand, const AnyView& view) {
   const std::int64_t alignment_bits = operand.alignment * bits(operand.type);
@@ -198,6 +222,49 @@ TEST_CASE("every candidate can run and the choice comes first") {
     REQUIRE((all[0].kernel == choice.kernel && all[0].why == choice.why));
     for (const Choice& candidate : all) require_can_run(candidate, problem);
   }
+}
+
+TEST_CASE("every candidate for groups is a kernel for those groups, which neither swaps nor splits") {
+  Random random(23);
+  for (int draw = 0; draw < 1000; ++draw) {
+    const Problem problem = any_grouped_problem(random);
+    const Options& options = problem.options;
+    INFO(problem.describe(), "\n", options.ends.size(), " groups ", name(options.groups));
+    REQUIRE_OK(problem.choice().status);
+    for (const Choice& candidate : problem.all_choices()) {
+      require_can_run(candidate, problem);
+      REQUIRE((candidate.config.groups == options.groups && candidate.config.gather == options.gather.given()));
+      REQUIRE((!candidate.swapped && candidate.split_k == 1));
+    }
+  }
+}
+
+TEST_CASE("experts as models store them are not repacked, and get tiles that suit their rows") {
+  const auto experts = [](int rows, Order order = Order::row_major) {
+    Problem problem = layer(rows, 1536, 2048, {.groups = Groups::along_m, .ends = {Type::s32, nullptr, 1, 16}});
+    problem.a = View<f16>(nullptr, rows, 2048, order);
+    problem.b = problem.b.batched(16, problem.b.capacity());
+    return problem.choice();
+  };
+  for (const int rows : {16, 1024, 65536}) CHECK(experts(rows).workspace_bytes == 0);
+  CHECK(plan(experts(16).config).tile.m == 64);
+  CHECK(plan(experts(65536).config).tile.m == (build_arch == Arch::sm90 ? 128 : 64));
+  const Choice by_columns = experts(65536, Order::column_major);
+  CHECK((by_columns.repacks_a && !by_columns.repacks_b && by_columns.workspace_bytes <= scratch_limit_bytes));
+
+  const Choice gradient = choose(View<f16>(nullptr, 1536, 65536, Order::column_major), View<f16>(nullptr, 65536, 2048),
+                                 View<f16>(nullptr, 1536, 2048).batched(16, std::int64_t{1536} * 2048),
+                                 {.groups = Groups::along_k, .ends = {Type::s32, nullptr, 1, 16}}, typical_gpu);
+  CHECK((gradient.kernel.ends_with("-groups_k") && gradient.workspace_bytes == 0));
+}
+
+TEST_CASE("a pointer array is repacked for TMA, which cannot follow it") {
+  Problem problem = layer(512, 512, 512);
+  problem.a = pointer_array<const f16>(nullptr, 4, 512, 512);
+  problem.d = problem.d.batched(4, problem.d.capacity());
+  const std::vector<Choice> all = problem.all_choices();
+  REQUIRE(!all.empty());
+  for (const Choice& choice : all) CHECK((choice.repacks_a || plan(choice.config).loader != Loader::tma));
 }
 
 TEST_CASE("a workspace that is too small for the fastest plan gets one that fits") {

@@ -53,6 +53,21 @@ TEST_CASE("each GPU gets the newest kernels that it can run") {
   }
 }
 
+TEST_CASE("each GPU has grouped kernels for its floating-point formats") {
+  for (const Gpu& gpu : {turing, a100, ampere, ada, hopper, b200, blackwell})
+    for (const Type type : {Type::f16, Type::bf16, Type::e4m3, Type::f32, Type::f64}) {
+      const Type output = type == Type::f64 ? type : Type::f32;
+      if (choices(gpu, type, output).empty()) continue;
+      INFO("sm", static_cast<int>(gpu.arch), " ", name(type));
+      const AnyView one_end(Type::s32, nullptr, 1, 1);
+      for (const Options& options :
+           {Options{.groups = Groups::along_m, .ends = one_end},
+            {.groups = Groups::along_m, .ends = one_end, .gather = {Type::s32, nullptr, 2048, 1}},
+            {.groups = Groups::along_k, .ends = one_end}})
+        CHECK(!architectures(gpu, type, output, options).empty());
+    }
+}
+
 TEST_CASE("a name selects the GPU's own kernel of that name") {
   const Options options{.kernel = "f32-simt-64x64"};
   CHECK(architectures(turing, Type::f32, Type::f32, options) == std::set{Arch::sm75});

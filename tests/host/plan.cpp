@@ -47,6 +47,8 @@ Config plausible_config(Random& random) {
   sometimes(5, config.warp_tile, Tile{16 * random.between(1, 4), 16 * random.between(1, 4), random.among({0, 8, 16})});
   sometimes(20, config.instruction, random.among({Tile{16, 16, 16}, Tile{32, 8, 16}, Tile{8, 32, 16}}));
   sometimes(20, config.fast_accumulation, true);
+  sometimes(5, config.groups, random.among({Groups::along_m, Groups::along_k}));
+  sometimes(config.groups == Groups::along_m ? 2 : 50, config.gather, true);
   return config;
 }
 
@@ -59,7 +61,7 @@ Config wild_config(Random& random) {
     if (random.one_in(one_in)) field = static_cast<T>(random.one_in(3) ? extreme : random.between(0, 17));
   };
   const auto spoil_all = [&](auto&... fields) { (spoil(fields), ...); };
-  spoil_all(c.arch, c.accumulator, c.math, c.cluster.m, c.cluster.n, c.stages, c.schedule);
+  spoil_all(c.arch, c.accumulator, c.math, c.cluster.m, c.cluster.n, c.stages, c.schedule, c.groups);
   for (Operand* operand : {&c.a, &c.b, &c.d}) spoil_all(operand->type, operand->order, operand->alignment);
   for (Tile* tile : {&c.tile, &c.warp_tile, &c.instruction}) spoil_all(tile->m, tile->n, tile->k);
   return c;
@@ -151,6 +153,23 @@ TEST_CASE("the defaults are valid for every type on every arch that has it") {
       INFO(to_string(config));
       CHECK(name(check(config).rule) == name(arch >= format.first_arch ? Rule::none : Rule::math_on_arch));
     }
+}
+
+TEST_CASE("the defaults are valid with groups") {
+  for (const Arch arch : every_arch)
+    for (const Format& format : every_format)
+      for (const bool gather : {false, true}) {
+        if (arch < format.first_arch || bits(format.input) < 8) continue;
+        Config config = with(config_for(format.input, format.output, arch), &Config::groups, Groups::along_m);
+        config.gather = gather;
+        INFO(to_string(config));
+        CHECK(check(config).message() == "ok");
+      }
+  for (const Arch arch : every_arch) {
+    const Operand a{Type::f16, Order::column_major};
+    CHECK(check({.arch = arch, .a = a, .b = {Type::f16}, .d = {Type::f32}, .groups = Groups::along_k}).message() ==
+          "ok");
+  }
 }
 
 TEST_CASE("naming a policy leaves valid defaults wherever it has an instruction") {

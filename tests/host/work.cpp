@@ -1,6 +1,6 @@
 // The index arithmetic that deals tiles and slices of K to blocks.
 #include "../../modules/core/api/names.hpp"
-#include "../../modules/core/contract/scheduler/split_k.hpp"
+#include "../../modules/core/contract/scheduler/groups_along_m.hpp"
 #include "random.hpp"
 
 #include <doctest/doctest.h>
@@ -147,6 +147,44 @@ TEST_CASE("the tiles in flight share few rows and columns") {
     }
     REQUIRE(rows.size() + columns.size() <= 16 + 17); // row by row it would be 2 + 64
   }
+}
+
+TEST_CASE("a group's tiles are each visited once, and those of a band are neighbours") {
+  Random random(31);
+  for (int draw = 0; draw < 500; ++draw) {
+    const int columns = random.size(5);
+    const GroupTiles tiles{{}, Divisor(64), Divisor(columns), 1 << random.between(0, 4)};
+    const int first_row = random.between(0, (1 << 30) / columns - 64);
+    const int rows = random.size(6);
+    const Group group{7, {}, {first_row, first_row + rows}};
+    INFO(rows, " x ", columns, " from ", first_row, " in bands of ", tiles.band);
+    std::set<std::pair<int, int>> seen;
+    for (int tile = 0; tile < rows * columns; ++tile) {
+      const TileIndex index = tiles.locate(group, first_row * columns + tile);
+      REQUIRE((index.m >= 0 && index.m < rows && index.n >= 0 && index.n < columns && index.batch == 7));
+      REQUIRE(index.m / tiles.band == tile / columns / tiles.band);
+      REQUIRE(seen.emplace(index.m, index.n).second);
+    }
+  }
+}
+
+TEST_CASE("any ends stay inside a panel") {
+  constexpr std::array ends{INT_MIN, 130, 110, 99, INT_MAX};
+  const GroupEnds panel{ends.data(), ends.size(), 100, 50};
+  constexpr std::array<std::pair<int, int>, ends.size()> expected{{{0, 0}, {0, 30}, {30, 30}, {10, 10}, {0, 50}}};
+  for (int group = 0; group < panel.count; ++group)
+    CHECK(std::pair(panel.range(group).begin, panel.range(group).end) == expected[group]);
+}
+
+TEST_CASE("a ragged map finds a group's lines, and ends with the group") {
+  constexpr int lines = 1 << 30;
+  for (const int end : {0, 1, 77, lines})
+    for (const int line : {0, end / 2, end, end + 255}) {
+      const Box box = Box::in_group(8, line, end, lines);
+      CHECK(Index{box.line} + box.batch - lines == line);
+      CHECK((box.line < lines) == (line < end));
+      CHECK((box.along_line == 8 && box.line >= 0 && box.batch <= lines));
+    }
 }
 
 TEST_CASE("every k-tile of every tile is summed once and a worker waits only for an earlier one") {
