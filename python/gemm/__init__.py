@@ -8,6 +8,6 @@ Importing this package imports no framework. `gemm.torch` has the same functions
 """
 
 from gemm._call import Activation, Options
-from gemm._products import explain, linear, matmul
+from gemm._products import explain, grouped_matmul, linear, matmul
 
-__all__ = ["Activation", "Options", "explain", "linear", "matmul"]
+__all__ = ["Activation", "Options", "explain", "grouped_matmul", "linear", "matmul"]

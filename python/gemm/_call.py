@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypedDict
 
-Activation = Literal["relu", "gelu", "gelu_tanh", "silu", "swiglu", "geglu", "geglu_tanh"]
+Activation = Literal["relu", "gelu", "gelu_tanh", "silu", "swiglu", "geglu", "geglu_tanh", "clamped_swiglu"]
 
-# Each gated activation, and the function that it applies to the gate.
-GATED: dict[str | None, Activation] = {"swiglu": "silu", "geglu": "gelu", "geglu_tanh": "gelu_tanh"}
+# The gated activations that only multiply up by a function of the gate, and those functions.
+GATE_FUNCTIONS: dict[str | None, Activation] = {"swiglu": "silu", "geglu": "gelu", "geglu_tanh": "gelu_tanh"}
+GATED = (*GATE_FUNCTIONS, "clamped_swiglu")
 
 
 class Options(TypedDict, total=False):
-    """The keywords that both `matmul` functions and `explain` share. `gemm.matmul` says what they mean."""
+    """The keywords that `matmul`, `grouped_matmul` and `explain` share. `gemm.matmul` says what they mean."""
 
     out_dtype: Any
     alpha: complex
@@ -28,6 +29,7 @@ class Options(TypedDict, total=False):
     max_sms: int
     fast_accumulation: bool
     kernel: str | None
+    interleaved_gates: bool
 
 
 class Call(NamedTuple):
@@ -51,6 +53,7 @@ class Call(NamedTuple):
     max_sms: int = 0
     fast_accumulation: bool = False
     kernel: str | None = None
+    interleaved_gates: bool = False
 
     def arrays(self) -> tuple[Any, ...]:
         return self.a, self.b, self.bias, self.residual, self.c, self.a_scale, self.b_scale

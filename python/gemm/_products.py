@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from gemm._call import Activation, AllOptions, Call, Training, check_out_dtype, split_options
+from gemm._call import Activation, AllOptions, Call, Options, Training, check_out_dtype, split_options
 from gemm._extension import native
 from gemm._frameworks import framework_of
+from gemm._groups import Groups, arrange, transposed
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -29,6 +30,8 @@ def matmul(
     bias: a row of N or a column of M x 1, for all batches or for each.
     activation: "relu", "gelu", "gelu_tanh" or "silu". "swiglu", "geglu" and "geglu_tanh" take b's columns as a gate
         half and an up half, and return activation(gate) * up + beta * c + residual, which is half as wide.
+        "clamped_swiglu" is gpt-oss's: (clamp(up, -7, 7) + 1) * g * sigmoid(1.702 * g), where g is min(gate, 7).
+    interleaved_gates: b's even columns are the gate, and its odd ones are the up projection.
     a_scale, b_scale: float32 arrays with one element, or with one for each row of a and for each column of b.
     precision: "tf32" multiplies float32 operands on the tensor cores.
     split_k, reduction, batch_invariant, max_sms, fast_accumulation, kernel: as in C++. An enumerator is a string.
@@ -58,8 +61,52 @@ def matmul(
     for written in (out, workspace, *((training.pre_activation, training.sums, training.amax) if training else ())):
         if written is not None:
             framework.before_writing(written)
-    result = native.matmul(framework, out, workspace, training, *call)
+    result = native.matmul(framework, out, workspace, training, None, *call)
     return result
+
+
+def grouped_matmul(
+    a: Array,
+    b: Array,
+    ends: Array | None = None,
+    gather: Array | None = None,
+    *,
+    out: Array | None = None,
+    workspace: Any = None,
+    **options: Unpack[Options],
+) -> Array:
+    """Multiplies in G groups, whose sizes the host never reads. The forms are those of torch._grouped_mm.
+
+        a          b          result
+        M x K      G x K x N  M x N      a group is some rows of a and of the result
+        M x K      K x N      G x M x N  a group is a part of K
+        G x M x K  K x N      M x N      a group is some columns of b and of the result, which is column-major
+        G x M x K  G x K x N  G x M x N  batches, with no ends
+
+    ends: int32, where each group ends. Rows or columns past the last group are 0, or untouched in `out`.
+    gather: int32. Row i of the first form's result comes from a[gather[i]], and column i of the third's from
+        b[:, gather[i]]. An index that is out of range stands for zeros.
+
+    The options are `matmul`'s, without those for training. A bias or a scale that runs along a side which the groups do
+    not divide may have one more dimension in front, to differ by group: a bias of G x N, for example.
+    """
+    call = Call(a, b, **options)
+    framework = framework_of(type(a))
+    result: Array
+    if framework.needs_operators(out, ends, gather, *call.arrays()):
+        from gemm import torch as operators
+
+        if workspace is not None:
+            raise TypeError("workspace cannot be used with tensors that need gradients, or with tensor subclasses")
+        result = operators.grouped_matmul(a, b, ends, gather, out=out, **options)
+        return result
+    check_out_dtype(out, call.out_dtype)
+    call, groups, turned = arrange(call, Groups(ends, gather))
+    for written in (out, workspace):
+        if written is not None:
+            framework.before_writing(written)
+    result = native.matmul(framework, transposed(out) if turned else out, workspace, None, groups, *call)
+    return out if out is not None else transposed(result) if turned else result
 
 
 def linear(
@@ -88,9 +135,22 @@ def linear(
 
 
 def explain(
-    a: Array, b: Array, out: Array | None = None, *, workspace: Any = None, **options: Unpack[AllOptions]
+    a: Array,
+    b: Array,
+    out: Array | None = None,
+    *,
+    ends: Array | None = None,
+    gather: Array | None = None,
+    workspace: Any = None,
+    **options: Unpack[AllOptions],
 ) -> str:
-    """Says what `matmul` would run for these arguments and why, and which arrays it would copy first."""
+    """Says what `matmul` would run and why, and which arrays it would copy first. With `ends`, `grouped_matmul`."""
     call, training = split_options(a, b, options)
     check_out_dtype(out, call.out_dtype)
-    return native.explain(framework_of(type(a)), out, workspace, training, *call)
+    groups = None
+    if ends is not None or gather is not None:
+        if training:
+            raise TypeError("groups take none of the options for training")
+        call, groups, turned = arrange(call, Groups(ends, gather))
+        out = transposed(out) if turned else out
+    return native.explain(framework_of(type(a)), out, workspace, training, groups, *call)

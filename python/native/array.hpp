@@ -15,6 +15,8 @@ inline constexpr int max_dimensions = 16;
 // A shape, or strides.
 class Numbers {
 public:
+  Numbers() = default;
+  explicit Numbers(int zeros) : size_(zeros) {}
   void push_back(Index number) { numbers_[size_++] = number; }
   [[nodiscard]] int size() const { return size_; }
   Index& operator[](int i) { return numbers_[i]; }

@@ -5,7 +5,7 @@
 namespace gemm::python {
 
 Numbers Operand::shape(const Numbers& batch) const {
-  Numbers all = batch;
+  Numbers all = has_batch ? batch : Numbers();
   if (has_rows) all.push_back(rows);
   if (has_columns) all.push_back(columns);
   return all;
@@ -28,8 +28,8 @@ void Operand::spread(const Numbers& batch) {
     strides.push_back(extent == 1 ? 0 : array.strides[i - missing]);
   }
   if (!fits) raise(PyExc_ValueError, array.name, " has shape ", array.shape, ", which does not broadcast to ", target);
-  batch_strides = strides;
-  row_stride = has_rows ? strides[batch.size()] : 0;
+  batch_strides = has_batch ? strides : Numbers(batch.size());
+  row_stride = has_rows ? strides[has_batch ? batch.size() : 0] : 0;
   column_stride = has_columns ? strides[target.size() - 1] : 0;
 }
 
@@ -75,7 +75,7 @@ Layout::Layout(const Operands& operands, const Numbers& batch)
     if (merges) axis.extent *= outer_[--outer_count_].extent;
     outer_[outer_count_++] = axis;
   }
-  if (outer_count_ > 0) fold_into_rows();
+  if (outer_count_ > 0 && operands[a].has_batch) fold_into_rows();
   if (outer_count_ == 0) return;
   Axis& longest = *std::ranges::max_element(outer_, outer_ + outer_count_, {}, &Axis::extent);
   batches_ = std::exchange(longest, outer_[outer_count_ - 1]);
@@ -107,7 +107,7 @@ std::optional<gemm_view> Layout::matrix(Role role) const {
   const Index row_stride = rows_.strides[role];
   const Index column_stride = operand.column_stride;
   const bool repeats_one_row = role >= bias && row_stride == 0;
-  const Index rows = role == b ? operand.rows : repeats_one_row ? 1 : rows_.extent;
+  const Index rows = role == b || !operand.has_batch ? operand.rows : repeats_one_row ? 1 : rows_.extent;
   const Index columns = operand.columns;
   const auto view = [&](gemm_order order, Index pitch) {
     return gemm_make_view(operand.array.type, operand.array.data, rows, columns, order, pitch);
@@ -134,7 +134,8 @@ gemm_view Layout::view(Role role, Index call) const {
   view.data = array.data + offset * array.element_bytes;
   view.conjugate = array.conjugated ? 1 : 0;
   view.batch_stride = batches_.strides[role];
-  view.batches = role == d || role == pre_activation || view.batch_stride != 0 ? batches_.extent : 1;
+  const bool is_written = role == d || role == pre_activation;
+  view.batches = (is_written && operands_[role].has_batch) || view.batch_stride != 0 ? batches_.extent : 1;
   return view;
 }
 

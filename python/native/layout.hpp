@@ -14,6 +14,7 @@ struct Operand {
   Index columns = 1;
   bool has_rows = true; // whether the array has a dimension for its rows, which a 1-D A and its product lack
   bool has_columns = true;
+  bool has_batch = true; // whether it may have batch dimensions, which what the groups divide may not
 
   Index row_stride = 0;
   Index column_stride = 0;
@@ -36,7 +37,7 @@ Numbers broadcast_batch(const Operands& operands);
 // The calls of the library that a product takes. There is one, unless the batch dimensions cannot be merged.
 class Layout {
 public:
-  // The operands must have been spread over `batch`.
+  // The operands must have been spread over `batch`, which counts the groups if there are any.
   Layout(const Operands& operands, const Numbers& batch);
 
   [[nodiscard]] Index calls() const;

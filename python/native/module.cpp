@@ -6,14 +6,19 @@
 namespace gemm::python {
 namespace {
 
-Training read_training(const Framework& framework, PyObject* arrays) {
-  if (arrays == Py_None) return {};
-  const auto read = [&](const char* name, Py_ssize_t index) {
-    PyObject* array = PyTuple_GetItem(arrays, index);
+// A struct of arrays, from a tuple of them or from None.
+template <class Arrays> Arrays read_tuple(const Framework& framework, PyObject* tuple, auto... names) {
+  if (tuple == Py_None) return {};
+  auto read = [&, index = 0](const char* name) mutable {
+    PyObject* array = PyTuple_GetItem(tuple, index++);
     if (array == nullptr) throw Raised{};
     return framework.read(name, array);
   };
-  return {read("pre_activation", 0), read("gradient_at", 1), read("sums", 2), read("amax", 3)};
+  return {read(names)...};
+}
+
+Training read_training(const Framework& framework, PyObject* tuple) {
+  return read_tuple<Training>(framework, tuple, "pre_activation", "gradient_at", "sums", "amax");
 }
 
 template <Object (Product::*action)(PyObject*)> Object matmul(Arguments arguments) {
@@ -22,6 +27,7 @@ template <Object (Product::*action)(PyObject*)> Object matmul(Arguments argument
   Array out = framework.read("out", take());
   const Array workspace = framework.read("workspace", take());
   Training training = read_training(framework, take());
+  auto groups = read_tuple<Groups>(framework, take(), "ends", "gather");
   Array left = framework.read("a", take());
   Array right = framework.read("b", take());
   Array bias = framework.read("bias", take());
@@ -41,6 +47,7 @@ template <Object (Product::*action)(PyObject*)> Object matmul(Arguments argument
   options.max_sms = read_count("max_sms", take());
   options.fast_accumulation = read_flag(take());
   options.kernel = read_name("kernel", take());
+  options.interleaved_gates = read_flag(take());
   if (workspace.given()) {
     if (workspace.dimensions() != 1 || !workspace.contiguous() || workspace.read_only ||
         workspace.device != left.device)
@@ -49,7 +56,7 @@ template <Object (Product::*action)(PyObject*)> Object matmul(Arguments argument
     options.workspace_bytes = workspace.shape[0] * workspace.element_bytes;
   }
 
-  Product product(framework, std::move(left), std::move(right), options, std::move(training));
+  Product product(framework, std::move(left), std::move(right), options, std::move(training), std::move(groups));
   product.add_matrix(d, std::move(out));
   product.add_matrix(c, std::move(added));
   product.add_matrix(residual, std::move(added_last));
@@ -82,8 +89,8 @@ template <Object (*function)(Arguments), Py_ssize_t count> PyMethodDef method(co
   return {name, reinterpret_cast<PyCFunction>(erased), METH_FASTCALL, nullptr};
 }
 
-PyMethodDef methods[] = {method<matmul<&Product::run>, 22>("matmul"),
-                         method<matmul<&Product::explain>, 22>("explain"),
+PyMethodDef methods[] = {method<matmul<&Product::run>, 24>("matmul"),
+                         method<matmul<&Product::explain>, 24>("explain"),
                          method<linear, 9>("linear"),
                          method<upload_square, 2>("upload_square"),
                          method<download_square, 1>("download_square"),

@@ -23,8 +23,9 @@ inline int choose(const char* label, PyObject* value, std::initializer_list<cons
 }
 
 inline gemm_activation read_activation(PyObject* value) {
-  static_assert(GEMM_ACTIVATION_RELU == 1 && GEMM_ACTIVATION_GEGLU_TANH == 7);
-  return choose("activation", value, {"relu", "gelu", "gelu_tanh", "silu", "swiglu", "geglu", "geglu_tanh"});
+  static_assert(GEMM_ACTIVATION_RELU == 1 && GEMM_ACTIVATION_CLAMPED_SWIGLU == 8);
+  return choose("activation", value,
+                {"relu", "gelu", "gelu_tanh", "silu", "swiglu", "geglu", "geglu_tanh", "clamped_swiglu"});
 }
 
 inline gemm_reduction read_reduction(PyObject* value) {

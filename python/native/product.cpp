@@ -14,7 +14,7 @@ constexpr Role inputs[] = {a, b, c, residual, gradient_at, bias, a_scale, b_scal
 
 bool is_gated(gemm_activation activation) {
   return activation == GEMM_ACTIVATION_SWIGLU || activation == GEMM_ACTIVATION_GEGLU ||
-         activation == GEMM_ACTIVATION_GEGLU_TANH;
+         activation == GEMM_ACTIVATION_GEGLU_TANH || activation == GEMM_ACTIVATION_CLAMPED_SWIGLU;
 }
 
 void require(gemm_status status) {
@@ -47,10 +47,16 @@ gemm_view view_of_tally(const Array& array) {
   return gemm_make_view(array.type, array.data, 1, array.shape[last], GEMM_COLUMN_MAJOR, array.strides[last]);
 }
 
+gemm_view view_of_indices(const Array& array) {
+  return gemm_make_view(array.type, array.data, 1, array.shape[0], GEMM_ROW_MAJOR, array.shape[0]);
+}
+
 } // namespace
 
-Product::Product(const Framework& framework, Array left, Array right, const gemm_options& options, Training training)
-    : framework_(framework), options_(options), sums_(std::move(training.sums)), amax_(std::move(training.amax)) {
+Product::Product(const Framework& framework, Array left, Array right, const gemm_options& options, Training training,
+                 Groups groups)
+    : framework_(framework), options_(options), sums_(std::move(training.sums)), amax_(std::move(training.amax)),
+      groups_(std::move(groups)) {
   for (const Array* array : {&left, &right}) {
     if (!array->given()) raise(PyExc_TypeError, array->name, " is None, not an array");
     if (array->dimensions() == 0) raise(PyExc_ValueError, array->name, " has no dimensions: it needs at least one");
@@ -81,15 +87,40 @@ Product::Product(const Framework& framework, Array left, Array right, const gemm
   operands_[a].array = std::move(left);
   operands_[b].array = std::move(right);
   batch_ = broadcast_batch(operands_);
+  if (groups_.ends.given()) divide_into_groups();
   for (const Role role : {a, b}) add(role, std::move(operands_[role].array));
   add_matrix(gradient_at, std::move(training.gradient_at));
   add_matrix(pre_activation, std::move(training.pre_activation));
 }
 
-void Product::add(Role role, Array array) {
+// The groups are the one batch dimension. gemm._groups has checked the shapes.
+void Product::divide_into_groups() {
+  for (Array* indices : {&groups_.ends, &groups_.gather}) {
+    if (!indices->given()) continue;
+    check_device(*indices);
+    if (!indices->contiguous() || framework_.is_negated(*indices)) *indices = framework_.copy(*indices, indices->shape);
+  }
+  batch_ = groups_.ends.shape;
+  operands_[a].has_batch = false;
+  if (operands_[b].array.dimensions() == 2) {
+    options_.groups = GEMM_GROUPS_ALONG_K;
+    operands_[b].has_batch = false;
+    return;
+  }
+  options_.groups = GEMM_GROUPS_ALONG_M;
+  for (const Role role : {d, c, residual, a_scale}) operands_[role].has_batch = false;
+  if (groups_.gather.given())
+    for (const Role role : {d, c, residual, a_scale, bias}) operands_[role].rows = groups_.gather.shape[0];
+}
+
+void Product::check_device(const Array& array) const {
   const Array& first = operands_[a].array;
-  if (role != a && array.device != first.device)
+  if (array.device != first.device)
     raise(PyExc_ValueError, array.name, " is on GPU ", array.device, ", but ", first.name, " is on GPU ", first.device);
+}
+
+void Product::add(Role role, Array array) {
+  if (role != a) check_device(array);
   operands_[role].array = std::move(array);
   operands_[role].spread(batch_);
 }
@@ -131,6 +162,7 @@ void Product::allocate_result(PyObject* dtype) {
   Object chosen = share(dtype);
   if (dtype == Py_None && first.element_bytes == 1)
     chosen = Object(PyUnicode_FromString(first.type == GEMM_S8 || first.type == GEMM_U8 ? "int32" : "bfloat16"));
+  options_.zero_ungrouped_rows = options_.groups == GEMM_GROUPS_ALONG_M ? 1 : 0;
   add(d, framework_.empty("the result", first, operands_[d].shape(batch_), chosen.get()));
 }
 
@@ -140,7 +172,9 @@ void Product::replace(Role role, const Numbers& batch) {
   copied_ += text(copied_.empty() ? "" : ", ", operand.array.name);
   if (role != d) return add(role, framework_.copy(operand.array, operand.shape(batch)));
   destination_ = std::move(operand.array);
-  add(d, framework_.empty("out", destination_, operand.shape(batch_), Py_None));
+  const bool keeps_rows = options_.groups == GEMM_GROUPS_ALONG_M; // those past the last group
+  const Numbers shape = operand.shape(batch_);
+  add(d, keeps_rows ? framework_.copy(destination_, shape) : framework_.empty("out", destination_, shape, Py_None));
 }
 
 Layout Product::arrange(PyObject* dtype) {
@@ -201,6 +235,9 @@ gemm_status Product::call(const Layout& layout, Index index, auto function) cons
   gemm_view tallies[2];
   options.sums = sums_.given() ? &(tallies[0] = view_of_tally(sums_)) : nullptr;
   options.amax = amax_.given() ? &(tallies[1] = view_of_tally(amax_)) : nullptr;
+  gemm_view indices[2];
+  options.ends = groups_.ends.given() ? &(indices[0] = view_of_indices(groups_.ends)) : nullptr;
+  options.gather = groups_.gather.given() ? &(indices[1] = view_of_indices(groups_.gather)) : nullptr;
   options.bias = view(bias);
   options.row_scale = view(a_scale);
   options.column_scale = view(b_scale);
@@ -228,10 +265,10 @@ Object Product::explain(PyObject* dtype) {
   const device::Guard guard(operands_[a].array.device);
   char why[1024];
   require(call(layout, 0, [&](auto... arguments) { return gemm_explain(arguments..., why, sizeof why); }));
-  const gemm_view left = layout.view(a, 0);
-  const Index batches = layout.view(d, 0).batches;
-  std::string lines = text("M ", left.rows, ", N ", operands_[b].columns, ", K ", left.columns);
-  if (batches != 1) lines += text(", ", batches, " batches");
+  const gemm_view result = layout.view(d, 0);
+  std::string lines = text("M ", result.rows, ", N ", operands_[b].columns, ", K ", operands_[a].columns);
+  if (groups_.ends.given()) lines += text(", ", batch_[0], " groups");
+  else if (result.batches != 1) lines += text(", ", result.batches, " batches");
   if (layout.calls() > 1) lines += text(", in each of ", layout.calls(), " calls");
   lines += text("\n", why);
   if (!copied_.empty()) lines += text("\ncopied, because no view expresses the strides: ", copied_);

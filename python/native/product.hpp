@@ -13,10 +13,17 @@ struct Training {
   Array amax;
 };
 
+// The arrays of gemm._groups.Groups. They divide M if B has a matrix for each, and otherwise K.
+struct Groups {
+  Array ends;
+  Array gather;
+};
+
 class Product {
 public:
   // Raises ValueError unless the two can be multiplied.
-  Product(const Framework& framework, Array left, Array right, const gemm_options& options, Training training);
+  Product(const Framework& framework, Array left, Array right, const gemm_options& options, Training training,
+          Groups groups = {});
 
   // Each of these ignores an array that was not given.
   void add_matrix(Role role, Array array); // an input like C, or an output like the caller's D
@@ -28,6 +35,8 @@ public:
   Object explain(PyObject* dtype);
 
 private:
+  void divide_into_groups();
+  void check_device(const Array& array) const;
   void add(Role role, Array array);
   void allocate_result(PyObject* dtype);
   void replace(Role role, const Numbers& batch);
@@ -41,6 +50,7 @@ private:
   Numbers batch_;
   Array sums_;
   Array amax_;
+  Groups groups_;
   Array destination_;  // the caller's D, if a temporary stands in for it
   std::string copied_; // for explain
 };

@@ -10,13 +10,15 @@ FUNCTIONS = {
     "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
     "silu": F.silu,
 }
-GATES = {"swiglu": "silu", "geglu": "gelu", "geglu_tanh": "gelu_tanh"}
+GATES = {"swiglu": "silu", "geglu": "gelu", "geglu_tanh": "gelu_tanh", "clamped_swiglu": None}
 ACTIVATIONS = [*FUNCTIONS, *GATES]
 
 
 def activate(values, activation):
     if activation in GATES:
         gate, up = values.chunk(2, -1)
+        if activation == "clamped_swiglu":
+            return (up.clamp(-7, 7) + 1) * F.silu(1.702 * gate.clamp(max=7)) / 1.702
         return FUNCTIONS[GATES[activation]](gate) * up
     return FUNCTIONS[activation](values)
 

@@ -47,6 +47,18 @@ def test_linear(convert):
     numpy.testing.assert_array_equal(on_host(result), numpy.maximum(x @ weight.T + bias, 0) + residual, strict=True)
 
 
+def test_groups(convert):
+    a, b, bias = integers(3, 8), integers(2, 8, 4), integers(2, 4)
+    ends, gather = convert(numpy.array([1, 3], "int32")), convert(numpy.array([2, 0, 1, 1], "int32"))
+    expected = numpy.concatenate([a[2:] @ b[0] + bias[0], a[:2] @ b[1] + bias[1], numpy.zeros((1, 4))])
+    found = gemm.grouped_matmul(convert(a), convert(b), ends, gather, bias=convert(bias))
+    numpy.testing.assert_array_equal(on_host(found), expected)
+    found = gemm.grouped_matmul(convert(b.swapaxes(1, 2).copy()), convert(a.T.copy()), ends, gather, bias=convert(bias))
+    numpy.testing.assert_array_equal(on_host(found), expected.T)
+    found = gemm.grouped_matmul(convert(a.T.copy()), convert(a), ends)
+    numpy.testing.assert_array_equal(on_host(found), [a[:1].T @ a[:1], a[1:].T @ a[1:]])
+
+
 def test_the_result_has_its_own_dtype(convert):
     a = integers(16, 16, dtype="int8")
     numpy.testing.assert_array_equal(on_host(gemm.matmul(convert(a), convert(a))), a.astype("int32") @ a, strict=True)

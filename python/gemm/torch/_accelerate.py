@@ -16,6 +16,10 @@ from gemm.torch._operators import PLAIN_TYPES
 from gemm.torch._patterns import Fusion, Members
 from gemm.torch._stacking import is_stacked, obstacle, parameter_groups, restack
 from gemm.torch._subclass import NoSourceError, fused_subclass, fusions_of
+from gemm.torch._transformers import IMPLEMENTATION, expert_weights, is_experts
+
+# The library's answer for each GPU and dtype, and for whether the product is grouped.
+Refusals = dict[tuple[torch.device, torch.dtype, bool], str | None]
 
 
 @dataclasses.dataclass
@@ -51,12 +55,12 @@ def accelerate(model: nn.Module) -> Report:
     an activation to a layer, gates one layer with another, or projects one input into Q, K and V, those become one
     kernel. In training, an MLP's backward pass is fused too, and Q, K and V stay apart. Modules and parameters stay the
     same objects, so the state_dict, tied weights, hooks and optimisers are unaffected. Parameters may move in memory,
-    so capture CUDA graphs afterwards.
+    so capture CUDA graphs afterwards. The experts of a model from transformers get the implementation "gemm".
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"accelerate takes a torch.nn.Module, not a {type(model).__name__}")
     report = Report()
-    refusals: dict[tuple[torch.device, torch.dtype], str | None] = {}
+    refusals: Refusals = {}
     for name, module in model.named_modules():
         if replacement := _replacement(module):
             if reason := _reason_to_leave(module, replacement, refusals):
@@ -64,6 +68,7 @@ def accelerate(model: nn.Module) -> Report:
             else:
                 module.__class__ = replacement
                 report.replaced.append(name)
+    _replace_experts(model, refusals, report)
     tensors = itertools.chain(model.parameters(), model.buffers())
     owners = collections.Counter(_storage(tensor) for tensor in tensors if _has_memory(tensor))
     for name, module in model.named_modules():
@@ -82,32 +87,51 @@ def _replacement(module: nn.Module) -> type[nn.Module] | None:
     return None
 
 
-def _reason_to_leave(
-    layer: nn.Module, replacement: type[nn.Module], refusals: dict[tuple[torch.device, torch.dtype], str | None]
-) -> str | None:
+def _reason_to_leave(layer: nn.Module, replacement: type[nn.Module], refusals: Refusals) -> str | None:
     if type(layer) not in (replacement, replacement.__base__):
         return f"its class is {type(layer).__name__}, a subclass that may behave in its own way"
+    return _reason_not_to_multiply(layer, layer.weight, refusals)
+
+
+def _reason_not_to_multiply(layer: nn.Module, weight: torch.Tensor, refusals: Refusals) -> str | None:
     if "forward" in vars(layer):
         return "its forward has been replaced"
-    weight = layer.weight
+    if not isinstance(weight, torch.Tensor):
+        return f"its weight is a {type(weight).__name__}"
     if type(weight) not in KNOWN_TYPES or weight.layout != torch.strided:
         return f"its weight is a {type(weight).__name__} with the layout {weight.layout}"
     if weight.dtype not in DTYPES:
         return f"its weight's dtype is {weight.dtype}"
-    key = weight.device, weight.dtype
+    key = weight.device, weight.dtype, weight.ndim == 3
     if key not in refusals and is_on_device(weight):
         refusals[key] = _refusal(*key)
     return refusals.get(key)
 
 
-def _refusal(device: torch.device, dtype: torch.dtype) -> str | None:
+def _refusal(device: torch.device, dtype: torch.dtype, grouped: bool) -> str | None:
     """The library's message, if it was not built for this GPU or this type."""
     probe = torch.empty(8, 8, device=device, dtype=dtype)
+    ends = probe.new_empty(1, dtype=torch.int32) if grouped else None
     try:
-        gemm.explain(probe, probe.T)
+        gemm.explain(probe, probe.T[None], ends=ends)
     except (RuntimeError, TypeError) as error:
         return str(error)
     return None
+
+
+def _replace_experts(model: nn.Module, refusals: Refusals, report: Report) -> None:
+    """The implementation is a setting of the config, so the modules that share one all change, or none does."""
+    sharing: dict[int, dict[str, nn.Module]] = collections.defaultdict(dict)
+    for name, module in model.named_modules():
+        if is_experts(module):
+            sharing[id(module.config)][name] = module
+    for modules in sharing.values():
+        weights = ((module, weight) for module in modules.values() for weight in expert_weights(module))
+        if reason := next(filter(None, (_reason_not_to_multiply(*pair, refusals) for pair in weights)), None):
+            report.left |= dict.fromkeys(modules, reason)
+        else:
+            next(iter(modules.values())).config._experts_implementation = IMPLEMENTATION
+            report.replaced += modules
 
 
 def _has_memory(tensor: torch.Tensor) -> bool:

@@ -10,7 +10,7 @@ from torch._C import DispatchKey, DispatchKeySet
 
 from gemm._call import Call
 from gemm.torch._fake import result_dtype
-from gemm.torch._operators import LINEAR, MATMUL, MLP, STACKED_LINEAR, library
+from gemm.torch._operators import GROUPED_MATMUL, LINEAR, MATMUL, MLP, STACKED_LINEAR, in_groups, library
 
 _KEYS = DispatchKeySet(DispatchKey.AutocastCUDA) | DispatchKeySet(DispatchKey.AutocastCPU)
 
@@ -28,14 +28,28 @@ def _finish(operator: Any, call: Call, count: int) -> Tensor:
         return operator(*call._replace(residual=None)[:count]) + call.residual
 
 
-def _matmul(device: str, *arguments: Any) -> Tensor:
-    call = Call(*arguments)
+def _cast_call(device: str, call: Call) -> Call:
     call = call._replace(a=_cast(device, call.a), b=_cast(device, call.b), bias=_cast(device, call.bias))
     if call.c is not None:
         call = call._replace(c=call.c.to(result_dtype(call)))
     if call.a.dtype != torch.float32:
         call = call._replace(precision=None)
-    return _finish(MATMUL, call, len(call))
+    return call
+
+
+def _matmul(device: str, *arguments: Any) -> Tensor:
+    return _finish(MATMUL, _cast_call(device, Call(*arguments)), len(Call._fields))
+
+
+def _grouped_matmul(
+    device: str, a: Tensor, b: Tensor, ends: Tensor, gather: Tensor | None = None, *options: Any
+) -> Tensor:
+    call = _cast_call(device, Call(a, b, *options))
+    with torch._C._ExcludeDispatchKeyGuard(_KEYS):
+        if call.residual is None or call.residual.dtype == result_dtype(call):
+            return GROUPED_MATMUL(call.a, call.b, ends, gather, *call[2:])
+        result = GROUPED_MATMUL(call.a, call.b, ends, gather, *call._replace(residual=None)[2:]) + call.residual
+        return in_groups(result, ends) if b.ndim == 3 else result
 
 
 def _linear(device: str, *arguments: Any) -> Tensor:
@@ -61,6 +75,13 @@ def _mlp(
         return MLP(_cast(device, x), joined(weights), joined(biases), activation, *(_cast(device, one) for one in rest))
 
 
+_KERNELS = {
+    MATMUL: _matmul,
+    GROUPED_MATMUL: _grouped_matmul,
+    LINEAR: _linear,
+    STACKED_LINEAR: _stacked_linear,
+    MLP: _mlp,
+}
 for _device, _key in (("cuda", "AutocastCUDA"), ("cpu", "AutocastCPU")):
-    for _operator, _kernel in ((MATMUL, _matmul), (LINEAR, _linear), (STACKED_LINEAR, _stacked_linear), (MLP, _mlp)):
+    for _operator, _kernel in _KERNELS.items():
         library.impl(_operator, functools.partial(_kernel, _device), _key)

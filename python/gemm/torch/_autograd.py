@@ -4,7 +4,7 @@ Layers are recorded by `_training`. Otherwise the product takes only the linear 
 records, and PyTorch's own operators apply the scales and the activation.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -30,13 +30,13 @@ from gemm.torch._operators import (
 from gemm.torch._training import can_record, record, record_plain, with_memory
 
 
-def _below_autograd(operator: Any, *arguments: Any) -> Tensor:
+def below_autograd(operator: Any, *arguments: Any) -> Tensor:
     with torch._C._AutoDispatchBelowAutograd():
         return operator(*arguments)
 
 
 def _product(call: Call) -> Tensor:
-    return run_matmul(*call) if is_unobserved(*call.arrays()) else _below_autograd(MATMUL, *call)
+    return run_matmul(*call) if is_unobserved(*call.arrays()) else below_autograd(MATMUL, *call)
 
 
 def _conjugate(number: complex) -> complex:
@@ -91,24 +91,25 @@ class _Affine(torch.autograd.Function):
         return tuple(gradients.get(field) for field in Call._fields)
 
 
-def _record(call: Call) -> Tensor:
+def record_call(call: Call, affine: Callable[..., Tensor] = _Affine.apply) -> Tensor:
+    """`affine` takes the fields of a call with no scales and no activation."""
     if call.a.element_size() == 1 and needs_gradient(call.a, call.b):
         raise TypeError(f"gemm has no gradient for {call.a.dtype} operands")
     scaled = call.a_scale is not None or call.b_scale is not None
     if not scaled and call.activation is None:
-        return _Affine.apply(*call)
+        return affine(*call)
     gated = call.activation in GATED
-    inner = call._replace(activation=None, residual=None)
+    inner = call._replace(activation=None, residual=None, interleaved_gates=False)
     if gated or scaled:
         inner = inner._replace(c=None, beta=0)
     if scaled:
-        values = _Affine.apply(*inner._replace(bias=None, a_scale=None, b_scale=None, out_dtype=torch.float32))
+        values = affine(*inner._replace(bias=None, a_scale=None, b_scale=None, out_dtype=torch.float32))
         values = _scale(values, call)
         values = values if call.bias is None else values + call.bias
         values = values if gated else _add_c(values, call)
     else:
-        values = _Affine.apply(*inner)
-    values = activate(values, call.activation)
+        values = affine(*inner)
+    values = activate(values, call.activation, call.interleaved_gates)
     values = _add_c(values, call) if gated else values
     return (values if call.residual is None else values + call.residual).to(result_dtype(call))
 
@@ -133,7 +134,7 @@ def _add_c(values: Tensor, call: Call) -> Tensor:
     return values + call.beta * call.c
 
 
-def _refuse_transforms() -> None:
+def refuse_transforms() -> None:
     if is_transformed():
         raise RuntimeError("gemm's operators have no rules for torch.func or for forward-mode differentiation")
 
@@ -143,8 +144,8 @@ def _refuse_transforms() -> None:
 
 def _matmul(*arguments: Any) -> Tensor:
     call = Call(*arguments)
-    _refuse_transforms()
-    return _record(call) if needs_gradient(*call.arrays()) else _product(call)
+    refuse_transforms()
+    return record_call(call) if needs_gradient(*call.arrays()) else _product(call)
 
 
 def _linear(
@@ -152,15 +153,15 @@ def _linear(
 ) -> Tensor:
     if is_unobserved(x, weight, bias, residual):
         return run_linear(x, weight, bias, activation, residual)
-    _refuse_transforms()
+    refuse_transforms()
     if needs_gradient(x, weight, bias, residual):
         biases = [] if bias is None else [bias]
         if can_record(x, [weight], biases, residual):
             if activation is None:
                 return record_plain(x, weight, bias, residual)
             return record(x, [weight], biases, activation, residual=residual)
-        return _record(Call(x, weight.t(), bias, activation, residual))
-    return _below_autograd(LINEAR, x, weight, bias, activation, residual)
+        return record_call(Call(x, weight.t(), bias, activation, residual))
+    return below_autograd(LINEAR, x, weight, bias, activation, residual)
 
 
 def _stacked_linear(
@@ -172,7 +173,7 @@ def _stacked_linear(
         if activation is not None and not is_transformed() and can_record(x, weights, biases):
             return record(x, weights, biases, activation)
         return linear_by_parts(x, weights, biases, activation)
-    return _below_autograd(STACKED_LINEAR, x, weights, biases, activation)
+    return below_autograd(STACKED_LINEAR, x, weights, biases, activation)
 
 
 def _mlp(
@@ -183,7 +184,7 @@ def _mlp(
     w2: Tensor,
     b2: Tensor | None = None,
 ) -> Tensor:
-    _refuse_transforms()
+    refuse_transforms()
     is_plain = can_record(x, weights, biases) and can_record(x, [w2], [] if b2 is None else [b2])
     if is_plain and needs_gradient(x, *weights, *biases):
         return record(x, weights, biases, activation, then=(w2, b2))

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gemm._call import GATED, Call
 from gemm.torch._operators import (
+    GROUPED_MATMUL,
     LINEAR,
     LINEAR_BACKWARD,
     LINEAR_KEEPING,
@@ -46,6 +47,13 @@ def _matmul(*arguments: Any) -> Tensor:
     return a.new_empty((*batch, *a.shape[-2:-1], *columns), dtype=result_dtype(call))
 
 
+def _grouped_matmul(a: Tensor, b: Tensor, ends: Tensor, gather: Tensor | None = None, *options: Any) -> Tensor:
+    if b.ndim == 2:
+        return _matmul(a.expand(ends.shape[0], -1, -1), b, *options)
+    rows = (a if gather is None else gather).shape[0]
+    return _matmul(a.new_empty((rows, a.shape[1])), b.new_empty(b.shape[1:]), *options)
+
+
 def _linear(x: Tensor, weight: Tensor, *rest: Any) -> Tensor:
     return _matmul(x, weight.t(), *rest)
 
@@ -79,5 +87,6 @@ torch.library.register_fake(MLP, _mlp, lib=library)
 torch.library.register_fake(LINEAR_KEEPING, _linear_keeping, lib=library)
 torch.library.register_fake(LINEAR_BACKWARD, _linear_backward, lib=library)
 torch.library.register_fake(MATMUL, _matmul, lib=library)
+torch.library.register_fake(GROUPED_MATMUL, _grouped_matmul, lib=library)
 torch.library.register_fake(LINEAR, _linear, lib=library)
 torch.library.register_fake(STACKED_LINEAR, _stacked_linear, lib=library)

@@ -7,7 +7,19 @@ from typing import TYPE_CHECKING
 from torch import Tensor
 
 from gemm._call import Activation, Call, Options, check_out_dtype
-from gemm.torch._operators import LINEAR, MATMUL, MLP, is_unobserved, needs_gradient, run_linear, run_matmul
+from gemm._groups import Groups, arrange, transposed
+from gemm.torch._operators import (
+    GROUPED_MATMUL,
+    LINEAR,
+    MATMUL,
+    MLP,
+    in_groups,
+    is_unobserved,
+    needs_gradient,
+    run_grouped_matmul,
+    run_linear,
+    run_matmul,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -24,10 +36,38 @@ def matmul(a: Tensor, b: Tensor, out: Tensor | None = None, **options: Unpack[Op
         return run_matmul(*call, out=out)
     if out is None:
         return MATMUL(*call)
-    result = MATMUL(*call._replace(out_dtype=out.dtype))
+    return out.copy_(_fitting(out, MATMUL(*call._replace(out_dtype=out.dtype))))
+
+
+def _fitting(out: Tensor, result: Tensor) -> Tensor:
     if out.shape != result.shape:
         raise ValueError(f"out has shape {tuple(out.shape)}, but the result has shape {tuple(result.shape)}")
-    return out.copy_(result)
+    return result
+
+
+def grouped_matmul(
+    a: Tensor,
+    b: Tensor,
+    ends: Tensor | None = None,
+    gather: Tensor | None = None,
+    *,
+    out: Tensor | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """`gemm.grouped_matmul` as the operator torch.ops.gemm.grouped_matmul."""
+    call, groups, turned = arrange(Call(a, b, **options), Groups(ends, gather))
+    if groups is None:
+        return matmul(a, b, out, **dict(zip(Call._fields[2:], call[2:], strict=True)))
+    check_out_dtype(out, call.out_dtype)
+    target = transposed(out) if turned else out
+    if is_unobserved(out, *groups, *call.arrays()):
+        result = run_grouped_matmul(*call[:2], *groups, *call[2:], out=target)
+    elif target is None:
+        result = GROUPED_MATMUL(*call[:2], *groups, *call[2:])
+    else:
+        result = _fitting(target, GROUPED_MATMUL(*call[:2], *groups, *call._replace(out_dtype=target.dtype)[2:]))
+        target.copy_(in_groups(result, ends, target) if result.ndim == 2 else result)
+    return out if out is not None else transposed(result) if turned else result
 
 
 def linear(

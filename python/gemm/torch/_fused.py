@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.modules import module as every_module
 
-from gemm._call import GATED, Activation
+from gemm._call import GATE_FUNCTIONS, Activation
 from gemm.torch._functions import linear
 from gemm.torch._layers import LAYERS, Linear, takes
 from gemm.torch._operators import MLP, STACKED_LINEAR, WHOLE_TYPES, is_unobserved, needs_gradient, run_if_stacked
@@ -27,7 +27,7 @@ _MODULES: dict[tuple[str, str], Activation] = {
     ("transformers.activations", "FastGELUActivation"): "gelu_tanh",
 }
 _GELUS: dict[str, Activation] = {"none": "gelu", "tanh": "gelu_tanh"}
-GATE_WITH: dict[str | None, str | None] = {function: gated for gated, function in GATED.items()}
+GATE_WITH: dict[str | None, str | None] = {function: gated for gated, function in GATE_FUNCTIONS.items()}
 
 
 def activation_of(function: Any, approximate: str = "none") -> Activation | None:
@@ -59,7 +59,7 @@ def is_watched(module: Any) -> bool:
     )
 
 
-def _can_fuse(x: Tensor, weight: Tensor) -> bool:
+def can_fuse(x: Tensor, weight: Tensor) -> bool:
     return type(x) in WHOLE_TYPES and type(weight) in WHOLE_TYPES and takes(x, weight) and not weight.is_complex()
 
 
@@ -83,10 +83,10 @@ def _parameters(layers: tuple[Any, ...], gates: bool) -> tuple[list[Tensor], lis
 def _stacked(x: Tensor, weights: list[Tensor], biases: list[Tensor], activation: str | None) -> Tensor | None:
     """The product with all the weights, unless autograd is recording, or separate products would be as quick."""
     if is_unobserved(x, *weights, *biases):
-        return run_if_stacked(x, weights, biases, activation) if _can_fuse(x, weights[0]) else None
+        return run_if_stacked(x, weights, biases, activation) if can_fuse(x, weights[0]) else None
     for weight in weights:
         # Autocast's copies of the weights would not follow one another in memory.
-        if not _can_fuse(x, weight) or (torch.is_autocast_enabled(x.device.type) and weight.itemsize > 2):
+        if not can_fuse(x, weight) or (torch.is_autocast_enabled(x.device.type) and weight.itemsize > 2):
             return None
     # torch.jit.trace checks its record by tracing again with no gradients, so both must take the same way.
     if needs_gradient(x, *weights, *biases) or torch.jit.is_tracing():
@@ -103,7 +103,7 @@ def _recorded(
     if type(then) not in LAYERS or is_watched(then) or torch.jit.is_tracing():
         return None
     last = then.weight_by_rows()
-    if not all(_can_fuse(x, weight) for weight in (*weights, last)):
+    if not all(can_fuse(x, weight) for weight in (*weights, last)):
         return None
     return MLP(x, weights, biases, activation, last, then.bias)
 
@@ -117,7 +117,7 @@ def activated(function: Any, layer: Any, x: Tensor, then: Any = None, **keywords
     activation = activation_of(function, **keywords)
     if activation and type(layer) in LAYERS and not is_watched(layer) and not is_watched(function):
         weight, bias = layer.weight_by_rows(), layer.bias
-        if _can_fuse(x, weight):
+        if can_fuse(x, weight):
             result = _recorded(x, [weight], [] if bias is None else [bias], activation, then)
             return _followed(linear(x, weight, bias, activation), then) if result is None else result
     return _followed(function(layer(x), **keywords), then)

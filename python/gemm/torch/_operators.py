@@ -19,17 +19,23 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
-from gemm._call import GATED, Call, Training
+from gemm._call import GATE_FUNCTIONS, GATED, Call, Training
 from gemm._extension import native
 from gemm._frameworks import framework_of
+from gemm._groups import Groups
 
 # Library costs a fraction of what torch.library.custom_op does for each call.
 library = torch.library.Library("gemm", "DEF")
-for schema in (
-    "matmul(Tensor a, Tensor b, Tensor? bias=None, str? activation=None, Tensor? residual=None, Tensor? c=None,"
+_OPTIONS = (  # Inductor fails on the name "kernel".
+    "Tensor? bias=None, str? activation=None, Tensor? residual=None, Tensor? c=None,"
     " Tensor? a_scale=None, Tensor? b_scale=None, Scalar alpha=1, Scalar beta=0, ScalarType? out_dtype=None,"
     " str? precision=None, int split_k=0, str? reduction=None, bool batch_invariant=False, int max_sms=0,"
-    " bool fast_accumulation=False, str? kernel_name=None) -> Tensor",  # Inductor fails on the name "kernel".
+    " bool fast_accumulation=False, str? kernel_name=None, bool interleaved_gates=False"
+)
+for schema in (
+    f"matmul(Tensor a, Tensor b, {_OPTIONS}) -> Tensor",
+    # The groups divide M if b has three dimensions, and otherwise K. The bias and the scales broadcast as for matmul().
+    f"grouped_matmul(Tensor a, Tensor b, Tensor ends, Tensor? gather=None, {_OPTIONS}) -> Tensor",
     "linear(Tensor x, Tensor weight, Tensor? bias=None, str? activation=None, Tensor? residual=None) -> Tensor",
     # linear() with the concatenation of the weights, and of the biases if there are any.
     "stacked_linear(Tensor x, Tensor[] weights, Tensor[] biases, str? activation=None) -> Tensor",
@@ -44,6 +50,7 @@ for schema in (
     library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
 
 MATMUL = torch.ops.gemm.matmul.default
+GROUPED_MATMUL = torch.ops.gemm.grouped_matmul.default
 LINEAR = torch.ops.gemm.linear.default
 STACKED_LINEAR = torch.ops.gemm.stacked_linear.default
 MLP = torch.ops.gemm.mlp.default
@@ -100,13 +107,30 @@ def check_activation(activation: str | None) -> None:
         raise ValueError(f"activation is {activation!r}: it must be one of {[None, *_FUNCTIONS, *GATED]}")
 
 
-def activate(values: Tensor, activation: str | None) -> Tensor:
+def activate(values: Tensor, activation: str | None, interleaved_gates: bool = False) -> Tensor:
     """The activation as PyTorch's own operators."""
     check_activation(activation)
-    if activation in GATED:
-        gate, up = values.unflatten(-1, (2, values.shape[-1] // 2)).unbind(-2)
-        return activate(gate, GATED[activation]) * up
-    return values if activation is None else _FUNCTIONS[activation](values)
+    if activation not in GATED:
+        if interleaved_gates:
+            raise ValueError("interleaved_gates needs a gated activation")
+        return values if activation is None else _FUNCTIONS[activation](values)
+    gate, up = gate_and_up(values, interleaved_gates)
+    if activation in GATE_FUNCTIONS:
+        return activate(gate, GATE_FUNCTIONS[activation]) * up
+    gate = gate.clamp(max=7)
+    return (up.clamp(-7, 7) + 1) * (gate * (1.702 * gate).sigmoid())
+
+
+def gate_and_up(values: Tensor, interleaved: bool = False) -> tuple[Tensor, Tensor]:
+    half = values.shape[-1] // 2
+    torch._check_value(values.shape[-1] == 2 * half, lambda: "a gated activation needs two equal halves of N")
+    gate, up = values.unflatten(-1, (half, 2) if interleaved else (2, half)).unbind(-1 if interleaved else -2)
+    return gate, up
+
+
+def in_groups(values: Tensor, ends: Tensor, otherwise: Tensor | int = 0) -> Tensor:
+    """The rows of `values` up to the end of the last group, and then those of `otherwise`."""
+    return values.where(torch.arange(values.shape[0], device=values.device).unsqueeze(1) < ends.max(), otherwise)
 
 
 def _precision(operand: Tensor) -> str | None:
@@ -121,7 +145,16 @@ def run_matmul(*arguments: Any, out: Tensor | None = None) -> Tensor:
         call = call._replace(precision=precision)
     if out is not None:
         _FRAMEWORK.before_writing(out)
-    return native.matmul(_FRAMEWORK, out, None, None, *call)
+    return native.matmul(_FRAMEWORK, out, None, None, None, *call)
+
+
+def run_grouped_matmul(
+    a: Tensor, b: Tensor, ends: Tensor, gather: Tensor | None = None, *options: Any, out: Tensor | None = None
+) -> Tensor:
+    """Groups have no tf32 kernels, so this does not follow PyTorch's setting."""
+    if out is not None:
+        _FRAMEWORK.before_writing(out)
+    return native.matmul(_FRAMEWORK, out, None, None, Groups(ends, gather), *Call(a, b, *options))
 
 
 def run_linear(
@@ -204,5 +237,6 @@ library.impl(MLP, run_mlp, "CompositeExplicitAutograd")
 library.impl(LINEAR_KEEPING, run_linear_keeping, "CompositeExplicitAutograd")
 library.impl(LINEAR_BACKWARD, run_linear_backward, "CompositeExplicitAutograd")
 library.impl(MATMUL, run_matmul, "CompositeExplicitAutograd")
+library.impl(GROUPED_MATMUL, run_grouped_matmul, "CompositeExplicitAutograd")
 library.impl(LINEAR, run_linear, "CompositeExplicitAutograd")
 library.impl(STACKED_LINEAR, run_stacked_linear, "CompositeExplicitAutograd")

@@ -13,13 +13,14 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch._C._functorch import is_legacy_batchedtensor
 
-from gemm._call import GATED
+from gemm._call import GATE_FUNCTIONS, GATED
 from gemm.torch._functions import linear
 from gemm.torch._operators import (
     LINEAR_BACKWARD,
     LINEAR_KEEPING,
     WHOLE_TYPES,
     activate,
+    gate_and_up,
     is_transformed,
     is_unobserved,
     run_linear_backward,
@@ -93,9 +94,7 @@ def _bias_gradient(gradient: Tensor, dtype: torch.dtype) -> Tensor:
 def _activation_gradient(gradient: Tensor, saved: Tensor, activation: str) -> Tensor:
     """With PyTorch's kernels, which autograd can follow."""
     if activation in GATED:
-        gate, up = saved.unflatten(-1, (2, saved.shape[-1] // 2)).unbind(-2)
-        function = GATED[activation]
-        return torch.cat([_activation_gradient(gradient * up, gate, function), gradient * activate(gate, function)], -1)
+        return torch.cat(_gate_gradients(gradient, *gate_and_up(saved), activation), -1)
     if activation == "relu":
         return torch.ops.aten.threshold_backward(gradient, saved, 0)
     if activation != "silu":
@@ -104,6 +103,14 @@ def _activation_gradient(gradient: Tensor, saved: Tensor, activation: str) -> Te
         return torch.ops.aten.silu_backward(gradient, saved)
     sigmoid = saved.sigmoid()  # That operator has no gradient of its own.
     return gradient * sigmoid * (1 + saved * (1 - sigmoid))
+
+
+def _gate_gradients(gradient: Tensor, gate: Tensor, up: Tensor, activation: str) -> tuple[Tensor, Tensor]:
+    if function := GATE_FUNCTIONS.get(activation):
+        return _activation_gradient(gradient * up, gate, function), gradient * activate(gate, function)
+    scaled = 1.702 * gate.clamp(max=7)
+    for_gate = _activation_gradient(gradient * (up.clamp(-7, 7) + 1), scaled, "silu")
+    return for_gate * (gate <= 7), gradient * (F.silu(scaled) / 1.702) * (up.abs() <= 7)
 
 
 def _fused_gradient(

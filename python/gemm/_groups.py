@@ -1,0 +1,100 @@
+"""The forms of a grouped product, and how each becomes one that the library has."""
+
+from typing import Any, NamedTuple
+
+from gemm._call import GATED, Call
+
+
+class Groups(NamedTuple):
+    """In the order that the extension takes them."""
+
+    ends: Any
+    gather: Any
+
+
+def transposed(array: Any) -> Any:
+    return array.swapaxes(-1, -2) if _dimensions("an option", array) > 1 else array
+
+
+def arrange(call: Call, groups: Groups) -> tuple[Call, Groups | None, bool]:
+    """Checks the form, and returns a call whose terms broadcast as for `matmul`.
+
+    The groups are None for plain batches. The flag says that the call is of the result's transpose.
+    """
+    dimensions = _dimensions("a", call.a), _dimensions("b", call.b)
+    if dimensions not in ((2, 3), (2, 2), (3, 2), (3, 3)):
+        raise ValueError(
+            f"a and b have shapes {tuple(call.a.shape)} and {tuple(call.b.shape)}: each must be 2-D or 3-D"
+        )
+    if groups.gather is not None and dimensions[0] == dimensions[1]:
+        raise ValueError("gather needs one 2-D operand to gather from, and one 3-D operand")
+    if dimensions == (3, 3):
+        if groups.ends is not None:
+            raise ValueError("two 3-D operands are batches of equal size, and take no ends")
+        return _with_batches(call), None, False
+    if groups.ends is None:
+        raise ValueError("a 2-D operand needs ends to divide it")
+    for name, indices in zip(Groups._fields, groups, strict=True):
+        if indices is not None:
+            _check_indices(name, indices)
+    count = groups.ends.shape[0]
+    if count == 0:
+        raise ValueError("ends is empty: there must be at least one group")
+    for name, operand in (("a", call.a), ("b", call.b)):
+        if operand.ndim == 3 and operand.shape[0] != count:
+            raise ValueError(f"{name} has {operand.shape[0]} matrices, but there are {count} ends")
+    if dimensions == (3, 2):
+        return _transposed_call(call), groups, True
+    return _with_batches(call), groups, False
+
+
+def _dimensions(name: str, array: Any) -> int:
+    if array is not None and not hasattr(array, "ndim"):
+        raise TypeError(f"{name} is a {type(array).__name__}, not an array")
+    return 0 if array is None else array.ndim
+
+
+def _check_indices(name: str, indices: Any) -> None:
+    if _dimensions(name, indices) != 1:
+        raise ValueError(f"{name} has shape {tuple(indices.shape)}: it must be 1-D")
+    if str(indices.dtype) not in ("int32", "torch.int32"):
+        raise TypeError(f"{name}'s dtype is {indices.dtype}: it must be int32")
+
+
+def _rows(name: str, array: Any) -> Any:
+    """G x N stands for G x 1 x N."""
+    return array[:, None] if _dimensions(name, array) == 2 else array
+
+
+def _columns(name: str, array: Any) -> Any:
+    """M stands for M x 1, and G x M for G x M x 1."""
+    dimensions = _dimensions(name, array)
+    return array[..., None] if dimensions == 1 or (dimensions == 2 and array.shape[1] != 1) else array
+
+
+def _with_batches(call: Call) -> Call:
+    if call.bias is None and call.a_scale is None and call.b_scale is None:
+        return call
+    return call._replace(
+        bias=_rows("bias", call.bias), a_scale=_columns("a_scale", call.a_scale), b_scale=_rows("b_scale", call.b_scale)
+    )
+
+
+def _transposed_call(call: Call) -> Call:
+    if call.activation in GATED:
+        raise ValueError("a gated activation pairs the columns of b, so the groups cannot divide them")
+    if _dimensions("bias", call.bias) == 1:
+        raise ValueError("with a 3-D a and a 2-D b, bias is a column of M x 1, or has the shape G x M")
+
+    def matrix(name: str, array: Any) -> Any:
+        return array[:, None] if _dimensions(name, array) == 1 else transposed(array)
+
+    return call._replace(
+        a=transposed(call.b),
+        b=transposed(call.a),
+        bias=transposed(_columns("bias", call.bias)),
+        a_scale=matrix("b_scale", call.b_scale),
+        b_scale=transposed(_columns("a_scale", call.a_scale)),
+        c=matrix("c", call.c),
+        residual=matrix("residual", call.residual),
+    )

@@ -1,0 +1,92 @@
+"""The gradients of a grouped product. Each is a grouped product too, so all have the same bits on every run."""
+
+import functools
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gemm._call import Call
+from gemm.torch._autograd import below_autograd, record_call, refuse_transforms
+from gemm.torch._operators import GROUPED_MATMUL, in_groups, is_unobserved, library, needs_gradient, run_grouped_matmul
+from gemm.torch._training import with_memory
+
+
+def _product(ends: Tensor, gather: Tensor | None, call: Call) -> Tensor:
+    arguments = call.a, call.b, ends, gather, *call[2:]
+    if is_unobserved(ends, gather, *call.arrays()):
+        return run_grouped_matmul(*arguments)
+    return below_autograd(GROUPED_MATMUL, *arguments)
+
+
+class _Grouped(torch.autograd.Function):
+    """alpha * (a @ b) + beta * c + bias + residual, in groups."""
+
+    @staticmethod
+    def forward(context: Any, ends: Tensor, gather: Tensor | None, *arguments: Any) -> Tensor:
+        call = Call(*arguments)
+        for_a, for_b = context.needs_input_grad[2:4]
+        context.save_for_backward(ends, gather, call.a if for_b else None, call.b if for_a else None)
+        context.dtype, context.rows = call.a.dtype, call.a.shape[0]
+        context.b_is_transposed = call.b.stride(-2) == 1
+        context.bias_dtype = None if call.bias is None else call.bias.dtype
+        context.alpha, context.beta, context.max_sms = call.alpha, call.beta, call.max_sms
+        return _product(ends, gather, call)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        ends, gather, a, b = context.saved_tensors
+        needs = Call(*context.needs_input_grad[2:])
+        g = with_memory(gradient).to(context.dtype)
+        multiply = functools.partial(GROUPED_MATMUL, ends=ends, alpha=context.alpha, max_sms=context.max_sms)
+        gradients = {"bias": gradient, "residual": gradient, "c": gradient * context.beta if needs.c else None}
+        if g.ndim == 3:  # The groups divide K.
+            gradients["a"] = multiply(b, g.mT).mT if needs.a else None
+            gradients["b"] = multiply(a.mT, g) if needs.b else None
+            return _in_order(gradients, needs)
+
+        if gather is not None:  # One more row, of zeros, stands for every index that is out of range.
+            gather = gather.where((gather >= 0) & (gather < context.rows), context.rows)
+        if needs.a:
+            gradients["a"] = multiply(g, b.mT)
+            if gather is not None:  # Unlike index_add, this sums in a fixed order.
+                padded = torch.ops.aten.embedding_dense_backward(gradients["a"], gather, context.rows + 1, -1, False)
+                gradients["a"] = padded[:-1]
+        if needs.b:
+            a = a if gather is None else F.embedding(gather, F.pad(a, (0, 0, 0, 1)))
+            # A gradient with B's own layout is accumulated without a copy.
+            gradients["b"] = multiply(g.mT, a).mT if context.b_is_transposed else multiply(a.mT, g)
+        if needs.bias:
+            wide = torch.float32 if context.bias_dtype == torch.float32 and g.itemsize == 2 else None
+            gradients["bias"] = GROUPED_MATMUL(g.new_ones(1, g.shape[0]), g, ends, out_dtype=wide)
+        return _in_order(gradients, needs)
+
+
+def _in_order(gradients: dict[str, Tensor | None], needs: Call) -> tuple[Tensor | None, ...]:
+    return None, None, *(gradients[field] if need else None for field, need in zip(Call._fields, needs, strict=True))
+
+
+def _by_rows(term: Tensor | None, rows: int, ends: Tensor) -> Tensor | None:
+    """Repeats each group's row of a term for all the rows of that group."""
+    if term is None or term.ndim < 3:
+        return term
+    return GROUPED_MATMUL(term.new_ones(rows, 1), term.expand(ends.shape[0], -1, -1), ends)
+
+
+def _grouped_matmul(a: Tensor, b: Tensor, ends: Tensor, gather: Tensor | None = None, *options: Any) -> Tensor:
+    call = Call(a, b, *options)
+    refuse_transforms()
+    if not needs_gradient(*call.arrays()):
+        return _product(ends, gather, call)
+    affine = functools.partial(_Grouped.apply, ends, gather)
+    scaled = call.a_scale is not None or call.b_scale is not None
+    if b.ndim == 2 or not (scaled or call.c is not None or call.residual is not None):
+        return record_call(call, affine)  # Every activation keeps the zeros past the last group.
+    if scaled:
+        rows = (a if gather is None else gather).shape[0]
+        call = call._replace(bias=_by_rows(call.bias, rows, ends), b_scale=_by_rows(call.b_scale, rows, ends))
+    return in_groups(record_call(call, affine), ends)
+
+
+library.impl(GROUPED_MATMUL, _grouped_matmul, "Autograd")
