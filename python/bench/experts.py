@@ -81,9 +81,7 @@ def measure_card(rounds: int) -> Card:
         weight.nbytes / min(between_us(functions, [(normal(8, 4096), weight.T)], rounds)),
         2 * 8192**3 / min(between_us(functions, [(square, square.T)], rounds)),
     )
-    print(
-        f"the card reaches {card.bytes_per_us / 1e6:.2f} TB/s and {card.operations_per_us / 1e6:.0f} TFLOP/s"
-    )
+    print(f"the card reaches {card.bytes_per_us / 1e6:.2f} TB/s and {card.operations_per_us / 1e6:.0f} TFLOP/s")
     return card
 
 

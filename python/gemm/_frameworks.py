@@ -1,9 +1,12 @@
 """What the extension needs from each kind of array, beyond what DLPack says about it."""
 
 import functools
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
+
+from gemm._extension import native
 
 Shape = tuple[int, ...]
 
@@ -63,6 +66,11 @@ def _dtype(namespace: Any, dtype: Any, like: Any) -> Any:
     return getattr(namespace, dtype, dtype) if isinstance(dtype, str) else dtype
 
 
+@functools.lru_cache(1024)
+def _contiguous_strides(shape: Shape) -> Shape:
+    return tuple(math.prod(max(extent, 1) for extent in shape[i + 1 :]) for i in range(len(shape)))
+
+
 class Torch(Framework):
     def __init__(self, torch: Any) -> None:
         self.torch = torch
@@ -73,11 +81,14 @@ class Torch(Framework):
         self.table = torch.Tensor.__dlpack_c_exchange_api__
         # The extension asks these of every array, and PyTorch's own methods answer without a Python frame.
         vars(self).update(is_conjugated=torch.Tensor.is_conj, is_negated=torch.Tensor.is_neg)
+        # Inductor's allocator skips the dispatcher, and so takes a third of the time. It uses the current device.
+        self.allocate = getattr(torch._C._dynamo.guards, f"_empty_strided_{native.DEVICE}", None)
+        self.current_device = getattr(torch._C, f"_{native.DEVICE}_getDevice", lambda: -1)
 
     def empty(self, like: Any, shape: Shape, dtype: Any) -> Any:
         # The table has an allocator too, but record_stream and torch.compile's CUDA graphs cannot track its tensors.
-        if dtype is None:
-            return like.new_empty(size=shape)  # PyTorch parses the keyword faster than a tuple by position.
+        if dtype is None and self.allocate and like.get_device() == self.current_device():
+            return self.allocate(shape, _contiguous_strides(shape), like.dtype)
         return like.new_empty(shape, dtype=_dtype(self.torch, dtype, like))
 
     def assign(self, target: Any, source: Any) -> None:

@@ -15,7 +15,7 @@ def explain(
 ) -> str: ...
 
 # `weight` and `bias` may be tuples, which stand for their concatenations. The result is None unless the parts of each
-# already follow one another in memory. With `backward`, x multiplies the weight itself, and not its transpose.
+# already follow one another in memory. A weight that is `transposed` is K x N.
 def linear(
     framework: Framework,
     x: Any,
@@ -25,8 +25,12 @@ def linear(
     residual: Any,
     precision: str | None,
     training: Training | None,
-    backward: bool,
+    transposed: bool,
     /,
 ) -> Any: ...
+
+# left.T @ right, where all dimensions but the last are rows. A 1-D left weights the rows of right, and gives their sum.
+# The result is None unless both are contiguous.
+def outer_products(framework: Framework, left: Any, right: Any, precision: str | None, /) -> Any: ...
 def upload_square(size: int, elements: bytes, /) -> object: ...
 def download_square(capsule: object, /) -> bytes: ...

@@ -81,6 +81,16 @@ void Array::transpose() {
   transposed = !transposed;
 }
 
+void Array::flatten_rows() {
+  const Index columns = shape[dimensions() - 1];
+  Index rows = 1;
+  for (int i = 0; i + 1 < dimensions(); ++i) rows *= shape[i];
+  shape = strides = Numbers(2);
+  shape[0] = rows;
+  shape[1] = strides[0] = columns;
+  strides[1] = 1;
+}
+
 const dlpack::Tensor& open_capsule(PyObject* capsule, bool& read_only) {
   if (PyCapsule_IsValid(capsule, "dltensor") != 0)
     return *static_cast<const dlpack::Tensor*>(PyCapsule_GetPointer(capsule, "dltensor"));

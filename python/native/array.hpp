@@ -46,6 +46,7 @@ struct Array {
   [[nodiscard]] int dimensions() const { return shape.size(); }
   [[nodiscard]] bool contiguous() const;
   void transpose();
+  void flatten_rows(); // makes a matrix of a contiguous array
 };
 
 // One of the adapters in gemm/_frameworks.py, which says what each method does.

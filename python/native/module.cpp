@@ -83,6 +83,21 @@ Object linear(Arguments arguments) {
   return product.run(Py_None);
 }
 
+Object outer_products(Arguments arguments) {
+  const Framework framework(arguments[0]);
+  Array left = framework.read("the gradient", arguments[1]);
+  Array right = framework.read("x", arguments[2]);
+  for (Array* array : {&left, &right}) {
+    // A copy would have the object's shape, and not the matrix's.
+    if (!array->given() || !array->contiguous() || framework.is_negated(*array)) return share(Py_None);
+    if (array->dimensions() > 1) array->flatten_rows();
+  }
+  if (left.dimensions() == 2) left.transpose();
+  gemm_options options = gemm_default_options();
+  read_precision(arguments[3], options);
+  return Product(framework, std::move(left), std::move(right), options, {}).run(Py_None);
+}
+
 template <Object (*function)(Arguments), Py_ssize_t count> PyMethodDef method(const char* name) {
   // The table's field has the type of the plainest calling convention, and the flag says which one is meant.
   const auto erased = reinterpret_cast<void (*)()>(entry_point<function, count>);
@@ -92,6 +107,7 @@ template <Object (*function)(Arguments), Py_ssize_t count> PyMethodDef method(co
 PyMethodDef methods[] = {method<matmul<&Product::run>, 24>("matmul"),
                          method<matmul<&Product::explain>, 24>("explain"),
                          method<linear, 9>("linear"),
+                         method<outer_products, 4>("outer_products"),
                          method<upload_square, 2>("upload_square"),
                          method<download_square, 1>("download_square"),
                          {}};

@@ -12,10 +12,13 @@ from torch import Tensor
 
 from gemm._call import GATED, Call
 from gemm.torch._fake import result_dtype
+from gemm.torch._gradients import in_layout, with_memory
 from gemm.torch._operators import (
+    AUTOGRAD,
     LINEAR,
     MATMUL,
     MLP,
+    NOBODY,
     STACKED_LINEAR,
     activate,
     is_transformed,
@@ -23,11 +26,12 @@ from gemm.torch._operators import (
     library,
     linear_by_parts,
     needs_gradient,
+    observer,
     run_linear,
     run_matmul,
     run_stacked_linear,
 )
-from gemm.torch._training import can_record, record, record_plain, with_memory
+from gemm.torch._training import Form, can_record, record, record_linear
 
 
 def below_autograd(operator: Any, *arguments: Any) -> Tensor:
@@ -54,7 +58,7 @@ class _Affine(torch.autograd.Function):
         context.dtype = call.a.dtype
         context.vectors = call.a.ndim == 1, call.b.ndim == 1
         context.b_is_matrix = call.b.ndim <= 2
-        context.b_is_transposed = call.b.ndim > 1 and call.b.stride(-2) == 1
+        context.by_rows = call.b.ndim == 1 or call.b.stride(-2) != 1
         context.beta = call.beta
         context.options = {"alpha": _conjugate(call.alpha), "precision": call.precision, "max_sms": call.max_sms}
         return _product(call)
@@ -78,8 +82,7 @@ class _Affine(torch.autograd.Function):
             a = (a.unsqueeze(0) if a_is_vector else a).conj()
             if context.b_is_matrix:  # All batches share B, so one deep product sums over them.
                 a, g = a.flatten(0, -2), g.flatten(0, -2)
-            # A gradient with B's own layout is accumulated without a copy.
-            for_b = multiply(g.mT, a).mT if context.b_is_transposed else multiply(a.mT, g)
+            for_b = in_layout(multiply, a, g, context.by_rows)
             for_b = for_b.squeeze(-1) if b_is_vector else for_b
         gradients = {
             "a": for_a,
@@ -151,16 +154,13 @@ def _matmul(*arguments: Any) -> Tensor:
 def _linear(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str | None = None, residual: Tensor | None = None
 ) -> Tensor:
-    if is_unobserved(x, weight, bias, residual):
+    seen_by = observer(x, weight, bias, residual)
+    if seen_by == NOBODY:
         return run_linear(x, weight, bias, activation, residual)
     refuse_transforms()
     if needs_gradient(x, weight, bias, residual):
-        biases = [] if bias is None else [bias]
-        if can_record(x, [weight], biases, residual):
-            if activation is None:
-                return record_plain(x, weight, bias, residual)
-            return record(x, [weight], biases, activation, residual=residual)
-        return record_call(Call(x, weight.t(), bias, activation, residual))
+        result = record_linear(x, weight, bias, activation, residual, seen_by == AUTOGRAD)
+        return record_call(Call(x, weight.t(), bias, activation, residual)) if result is None else result
     return below_autograd(LINEAR, x, weight, bias, activation, residual)
 
 
@@ -171,7 +171,7 @@ def _stacked_linear(
         return run_stacked_linear(x, weights, biases, activation)
     if is_transformed() or needs_gradient(x, *weights, *biases):
         if activation is not None and not is_transformed() and can_record(x, weights, biases):
-            return record(x, weights, biases, activation)
+            return record(Form(activation, len(weights)), x, weights, biases)
         return linear_by_parts(x, weights, biases, activation)
     return below_autograd(STACKED_LINEAR, x, weights, biases, activation)
 
@@ -187,7 +187,8 @@ def _mlp(
     refuse_transforms()
     is_plain = can_record(x, weights, biases) and can_record(x, [w2], [] if b2 is None else [b2])
     if is_plain and needs_gradient(x, *weights, *biases):
-        return record(x, weights, biases, activation, then=(w2, b2))
+        form = Form(activation, len(weights), observer(x, *weights, *biases, w2, b2) == AUTOGRAD)
+        return record(form, x, weights, biases, then=(w2, b2))
     if len(weights) == 1:
         return LINEAR(LINEAR(x, weights[0], biases[0] if biases else None, activation), w2, b2)
     return LINEAR(STACKED_LINEAR(x, weights, biases, activation), w2, b2)

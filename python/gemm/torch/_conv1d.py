@@ -4,17 +4,18 @@ from torch import Tensor
 from transformers import pytorch_utils
 
 from gemm.torch._functions import linear
-from gemm.torch._layers import LAYERS, takes
+from gemm.torch._layers import LAYERS, forward_directly, takes
 
 
 class Conv1D(pytorch_utils.Conv1D):
     """A Conv1D that multiplies with gemm. It is a linear layer whose weight is K x N."""
 
-    def forward(self, x: Tensor) -> Tensor:
-        return linear(x, self.weight_by_rows(), self.bias) if takes(x, self.weight) else super().forward(x)
+    _gemm_transposed = True
 
-    def weight_by_rows(self) -> Tensor:
-        return self.weight.t()
+    def forward(self, x: Tensor) -> Tensor:
+        if (result := forward_directly(self, x)) is not None:
+            return result
+        return linear(x, self.weight.t(), self.bias) if takes(x, self.weight) else super().forward(x)
 
 
 LAYERS.append(Conv1D)

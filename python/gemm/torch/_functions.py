@@ -9,17 +9,21 @@ from torch import Tensor
 from gemm._call import Activation, Call, Options, check_out_dtype
 from gemm._groups import Groups, arrange, transposed
 from gemm.torch._operators import (
+    AUTOGRAD,
     GROUPED_MATMUL,
     LINEAR,
     MATMUL,
     MLP,
+    NOBODY,
     in_groups,
     is_unobserved,
     needs_gradient,
+    observer,
     run_grouped_matmul,
     run_linear,
     run_matmul,
 )
+from gemm.torch._training import record_linear
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -78,9 +82,11 @@ def linear(
     residual: Tensor | None = None,
 ) -> Tensor:
     """`gemm.linear` as the operator torch.ops.gemm.linear: activation(x @ weight.T + bias) + residual."""
-    if is_unobserved(x, weight, bias, residual):
+    seen_by = observer(x, weight, bias, residual)
+    if seen_by == NOBODY:
         return run_linear(x, weight, bias, activation, residual)
-    return LINEAR(x, weight, bias, activation, residual)
+    result = record_linear(x, weight, bias, activation, residual, True) if seen_by == AUTOGRAD else None
+    return LINEAR(x, weight, bias, activation, residual) if result is None else result
 
 
 def mlp(

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from gemm._call import Call
 from gemm.torch._autograd import below_autograd, record_call, refuse_transforms
+from gemm.torch._gradients import in_layout, with_memory
 from gemm.torch._operators import GROUPED_MATMUL, in_groups, is_unobserved, library, needs_gradient, run_grouped_matmul
-from gemm.torch._training import with_memory
 
 
 def _product(ends: Tensor, gather: Tensor | None, call: Call) -> Tensor:
@@ -29,7 +29,7 @@ class _Grouped(torch.autograd.Function):
         for_a, for_b = context.needs_input_grad[2:4]
         context.save_for_backward(ends, gather, call.a if for_b else None, call.b if for_a else None)
         context.dtype, context.rows = call.a.dtype, call.a.shape[0]
-        context.b_is_transposed = call.b.stride(-2) == 1
+        context.by_rows = call.b.stride(-2) != 1
         context.bias_dtype = None if call.bias is None else call.bias.dtype
         context.alpha, context.beta, context.max_sms = call.alpha, call.beta, call.max_sms
         return _product(ends, gather, call)
@@ -55,8 +55,7 @@ class _Grouped(torch.autograd.Function):
                 gradients["a"] = padded[:-1]
         if needs.b:
             a = a if gather is None else F.embedding(gather, F.pad(a, (0, 0, 0, 1)))
-            # A gradient with B's own layout is accumulated without a copy.
-            gradients["b"] = multiply(g.mT, a).mT if context.b_is_transposed else multiply(a.mT, g)
+            gradients["b"] = in_layout(multiply, a, g, context.by_rows)
         if needs.bias:
             wide = torch.float32 if context.bias_dtype == torch.float32 and g.itemsize == 2 else None
             gradients["bias"] = GROUPED_MATMUL(g.new_ones(1, g.shape[0]), g, ends, out_dtype=wide)

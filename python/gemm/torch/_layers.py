@@ -1,11 +1,14 @@
 """The classes that `accelerate` gives to single layers. They add behaviour and no state."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from gemm._extension import native
 from gemm.torch._functions import linear
-from gemm.torch._operators import WHOLE_TYPES, is_transformed
+from gemm.torch._operators import DISPATCHER, NOBODY, WHOLE_TYPES, is_transformed, observer, run_linear
+from gemm.torch._training import can_record, record_plain
 
 DTYPES = (torch.bfloat16, torch.float16, torch.float32, torch.float64, torch.complex64, torch.complex128)
 KNOWN_TYPES: tuple[type, ...] = WHOLE_TYPES
@@ -36,16 +39,42 @@ def takes(x: Tensor, weight: Tensor) -> bool:
     )
 
 
+def takes_directly(x: Tensor, weight: Tensor) -> bool:
+    """`takes`, for tensors that the dispatcher need not see."""
+    dtype = x.dtype
+    return bool(
+        dtype is weight.dtype
+        and dtype in DTYPES
+        and getattr(x, _IS_ON_DEVICE)
+        and x.layout is weight.layout is torch.strided
+        and not x.is_nested
+    )
+
+
+def forward_directly(layer: Any, x: Tensor) -> Tensor | None:
+    """The layer's result, in the usual case that it needs no dispatcher. A model's eager speed depends on this."""
+    parameters = layer._parameters  # This is several times faster than Module.__getattr__.
+    weight, bias = parameters.get("weight", False), parameters.get("bias", False)  # False is no plain tensor.
+    seen_by = observer(x, weight, bias)
+    if seen_by == DISPATCHER or not takes_directly(x, weight):
+        return None
+    if seen_by == NOBODY:
+        return run_linear(x, weight, bias, None, None, layer._gemm_transposed)
+    if can_record(x, (weight,), () if bias is None else (bias,)):
+        return record_plain(x, weight, bias, None, layer._gemm_transposed, True)
+    return None
+
+
 class Linear(nn.Linear):
     """An nn.Linear that multiplies with gemm. On the CPU, and for inputs that gemm does not take, it is unchanged."""
 
+    _gemm_transposed = False  # whether the weight is K x N
+
     def forward(self, input: Tensor) -> Tensor:
+        if (result := forward_directly(self, input)) is not None:
+            return result
         weight = self.weight
         return linear(input, weight, self.bias) if takes(input, weight) else super().forward(input)
-
-    def weight_by_rows(self) -> Tensor:
-        """The weight as N x K."""
-        return self.weight
 
 
 # The classes whose forward is just one product. Conv1D joins when a model has one.

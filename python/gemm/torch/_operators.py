@@ -1,7 +1,7 @@
 """The operators' definitions, and the kernels that hand real tensors to the extension."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -60,6 +60,7 @@ LINEAR_BACKWARD = torch.ops.gemm.linear_backward.default
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 # The tensor types that hold one whole matrix, or stand for one while a model is traced.
 WHOLE_TYPES = (*PLAIN_TYPES, FakeTensor, FunctionalTensor)
+NOBODY, AUTOGRAD, DISPATCHER = range(3)
 _FRAMEWORK = framework_of(Tensor)
 _FUNCTIONS = {
     "relu": F.relu,
@@ -74,8 +75,8 @@ def is_transformed() -> bool:
     return bool(_are_functorch_transforms_active() or forward_ad._current_level >= 0)
 
 
-def is_unobserved(*tensors: Tensor | None) -> bool:
-    """Whether no part of PyTorch needs to see a call on these tensors, so that it can skip the dispatcher."""
+def observer(*tensors: Any) -> int:
+    """Who needs to see a call on these tensors. For NOBODY, and for AUTOGRAD alone, it can skip the dispatcher."""
     if (
         is_dynamo_compiling()
         or _is_any_autocast_enabled()
@@ -84,14 +85,19 @@ def is_unobserved(*tensors: Tensor | None) -> bool:
         or _is_tracing()
         or is_transformed()
     ):
-        return False
-    records = torch.is_grad_enabled()
+        return DISPATCHER
+    found, records = NOBODY, torch.is_grad_enabled()
     for tensor in tensors:
-        if tensor is not None and (
-            type(tensor) not in PLAIN_TYPES or (records and tensor.requires_grad) or tensor.is_meta
-        ):
-            return False
-    return True
+        if tensor is not None:
+            if type(tensor) not in PLAIN_TYPES or tensor.is_meta:
+                return DISPATCHER
+            if records and tensor.requires_grad:
+                found = AUTOGRAD
+    return found
+
+
+def is_unobserved(*tensors: Tensor | None) -> bool:
+    return observer(*tensors) == NOBODY
 
 
 def needs_gradient(*tensors: Tensor | None) -> bool:
@@ -158,9 +164,19 @@ def run_grouped_matmul(
 
 
 def run_linear(
-    x: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str | None = None, residual: Tensor | None = None
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    activation: str | None = None,
+    residual: Tensor | None = None,
+    transposed: bool = False,
 ) -> Tensor:
-    return native.linear(_FRAMEWORK, x, weight, bias, activation, residual, _precision(x), None, False)
+    """A transposed weight is K x N."""
+    return native.linear(_FRAMEWORK, x, weight, bias, activation, residual, _precision(x), None, transposed)
+
+
+def run_outer_products(left: Tensor, right: Tensor) -> Tensor | None:
+    return native.outer_products(_FRAMEWORK, left, right, _precision(left))
 
 
 def run_if_stacked(
@@ -204,33 +220,44 @@ def _run_for_training(
     activation: str | None,
     residual: Tensor | None,
     training: Training,
-    backward: bool,
+    transposed: bool,
 ) -> Tensor:
     """One product, with copies of the weights and biases unless they already follow one another in memory."""
-
-    def run(join: Callable[[Sequence[Tensor]], Any]) -> Tensor:
-        weight, bias = (
-            None if not parts else parts[0] if len(parts) == 1 else join(parts) for parts in (weights, biases)
+    rest = activation, residual, _precision(x), training, transposed
+    if len(weights) == 1:
+        return native.linear(_FRAMEWORK, x, weights[0], biases[0] if biases else None, *rest)
+    result = native.linear(_FRAMEWORK, x, tuple(weights), tuple(biases) or None, *rest)
+    if result is None:
+        return native.linear(
+            _FRAMEWORK, x, torch.cat(list(weights)), torch.cat(list(biases)) if biases else None, *rest
         )
-        return native.linear(_FRAMEWORK, x, weight, bias, activation, residual, _precision(x), training, backward)
-
-    result = run(tuple)
-    return run(lambda parts: torch.cat(list(parts))) if result is None else result
+    return result
 
 
 def run_linear_keeping(
-    x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], activation: str, residual: Tensor | None
+    x: Tensor,
+    weights: Sequence[Tensor],
+    biases: Sequence[Tensor],
+    activation: str,
+    residual: Tensor | None,
+    transposed: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    kept = x.new_empty((*x.shape[:-1], sum(weight.shape[0] for weight in weights)))
-    return _run_for_training(x, weights, biases, activation, residual, Training(pre_activation=kept), False), kept
+    columns = sum([weight.shape[transposed] for weight in weights])
+    kept = _FRAMEWORK.empty(x, (*x.shape[:-1], columns), None)
+    return _run_for_training(x, weights, biases, activation, residual, Training(kept), transposed), kept
 
 
 def run_linear_backward(
-    gradient: Tensor, weights: Sequence[Tensor], activation: str | None, saved: Tensor | None, sums: torch.dtype | None
+    gradient: Tensor,
+    weights: Sequence[Tensor],
+    activation: str | None,
+    saved: Tensor | None,
+    sums: torch.dtype | None,
+    transposed: bool = False,
 ) -> tuple[Tensor, Tensor]:
     totals = gradient.new_empty((weights[0] if saved is None else saved).shape[-1] if sums else 0, dtype=sums)
     training = Training(gradient_at=saved, sums=totals if sums else None)
-    return _run_for_training(gradient, weights, (), activation, None, training, True), totals
+    return _run_for_training(gradient, weights, (), activation, None, training, not transposed), totals
 
 
 library.impl(MLP, run_mlp, "CompositeExplicitAutograd")
