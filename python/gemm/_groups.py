@@ -43,6 +43,8 @@ def arrange(call: Call, groups: Groups) -> tuple[Call, Groups | None, bool]:
     for name, operand in (("a", call.a), ("b", call.b)):
         if operand.ndim == 3 and operand.shape[0] != count:
             raise ValueError(f"{name} has {operand.shape[0]} matrices, but there are {count} ends")
+    if call.activation in GATED and dimensions != (2, 3):
+        raise TypeError(f"with ends, the gated activation {call.activation} needs a 2-D a and a 3-D b")
     if dimensions == (3, 2):
         return _transposed_call(call), groups, True
     return _with_batches(call), groups, False
@@ -81,8 +83,6 @@ def _with_batches(call: Call) -> Call:
 
 
 def _transposed_call(call: Call) -> Call:
-    if call.activation in GATED:
-        raise ValueError("a gated activation pairs the columns of b, so the groups cannot divide them")
     if _dimensions("bias", call.bias) == 1:
         raise ValueError("with a 3-D a and a 2-D b, bias is a column of M x 1, or has the shape G x M")
 

@@ -86,7 +86,7 @@ def test_fp8_with_scales(device):
 
 
 @pytest.mark.parametrize(
-    ("form", "activation"), [*(("m", one) for one in ACTIVATIONS), ("k", None), ("k", "swiglu"), ("n", "relu")]
+    ("form", "activation"), [*(("m", one) for one in ACTIVATIONS), ("k", None), ("k", "gelu"), ("n", "relu")]
 )
 def test_terms_and_their_gradients(device, form, activation):
     shapes = TERMS[form] | ({"c": (*TERMS[form]["c"][:-1], 3), "residual": (3,)} if activation in GATES else {})
@@ -216,7 +216,7 @@ def test_wrong_arguments_are_named(device):
         (ValueError, "K is 8", (a, b.mT, ends), {}),
         (ValueError, "bias has shape", (a, b, ends), {"bias": b[:3, 0]}),
         (ValueError, "bias is a column", (b.mT, a.T, ends), {"bias": b[0, 0]}),
-        (ValueError, "gated", (b.mT, a.T, ends), {"activation": "swiglu"}),
+        (TypeError, "gated", (b.mT, a.T, ends), {"activation": "swiglu"}),
         (ValueError, "interleaved_gates", (a, b, ends), {"interleaved_gates": True}),
         (TypeError, "sums", (a, b, ends), {"sums": a[0]}),
     ]:
