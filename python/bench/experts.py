@@ -144,8 +144,8 @@ def measure_layer(arguments: argparse.Namespace) -> None:
             compare(f"{label}, eager", first, second, arguments.rounds)
             compare(f"{label}, in a graph", captured(first), captured(second), arguments.rounds)
         inputs = x.clone().requires_grad_(), choices, weights.clone().requires_grad_()
-        passes = (functools.partial(both_passes, layer, inputs, x) for layer in (stock, ours))
-        compare(f"{label}, with backward", *passes, rounds=arguments.rounds, steps=2)
+        first, second = (functools.partial(both_passes, layer, inputs, x) for layer in (stock, ours))
+        compare(f"{label}, with backward", first, second, arguments.rounds, steps=2)
 
 
 def both_passes(layer: torch.nn.Module, inputs: tuple[Tensor, Tensor, Tensor], upstream: Tensor) -> None:

@@ -189,6 +189,14 @@ def test_accelerate_chooses_it(device, grouped):
 
 
 @pytest.mark.slow
+def test_on_the_cpu_transformers_multiplies(real_package):
+    stock, model = build("MixtralForCausalLM", "cpu"), build("MixtralForCausalLM", "cpu", "gemm")
+    model.load_state_dict(stock.state_dict())
+    tokens = torch.randint(64, (2, 7))
+    assert_near(model(tokens).logits, stock(tokens).logits)
+
+
+@pytest.mark.slow
 def test_a_model_compiles(device):
     model, tokens = build("GptOssForCausalLM", device, "gemm").model.layers[0].mlp, torch.randn(2, 5, 32, device=device)
     torch.compiler.reset()

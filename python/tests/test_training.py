@@ -229,6 +229,15 @@ def test_a_wide_bias_gets_a_wide_gradient(device):
         assert all(one.eq(2**17).all() for one in torch.autograd.grad(y, [b1, b2], torch.full_like(y, 1024)))
 
 
+@pytest.mark.parametrize("rows", [(0,), (3, 0), (1,), (4, 8), (3, 11)])
+def test_the_gradients_of_a_16_bit_layer(device, rows):
+    inputs = [
+        integers(*shape, device=device, dtype=torch.float16).requires_grad_() for shape in ((*rows, 8), (5, 8), (5,))
+    ]
+    upstream = integers(*rows, 5, device=device, dtype=torch.float16)
+    assert_equal(*(torch.autograd.grad(f(*inputs), inputs, upstream) for f in (gemm.torch.linear, F.linear)))
+
+
 def test_a_backward_hook_is_respected(device):
     stock = Gated().to(device)
     stock.down.register_full_backward_hook(lambda _module, inputs, _outputs: (2 * inputs[0],))

@@ -40,6 +40,20 @@ def test_outputs_and_checkpoints_are_kept(device, products, tmp_path, name):
     assert_equal(type(stock).from_pretrained(tmp_path).to(device).state_dict(), stock.state_dict())
 
 
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_gpt2_has_the_same_gradients(device, create_graph):
+    model = build("GPT2LMHeadModel", device)
+    stock = copy.deepcopy(model)
+    gemm.torch.accelerate(model)
+    tokens = torch.randint(64, (2, 7), device=device)
+    assert_near(
+        *(
+            torch.autograd.grad(one(tokens, labels=tokens).loss, list(one.parameters()), create_graph=create_graph)
+            for one in (model, stock)
+        )
+    )
+
+
 def test_llama_generates_and_compiles(device, products):
     model = build("LlamaForCausalLM", device)
     tokens = torch.randint(3, 64, (2, 7), device=device)
