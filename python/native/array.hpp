@@ -15,6 +15,8 @@ inline constexpr int max_dimensions = 16;
 // A shape, or strides.
 class Numbers {
 public:
+  Numbers() = default;
+  explicit Numbers(int zeros) : size_(zeros) {}
   void push_back(Index number) { numbers_[size_++] = number; }
   [[nodiscard]] int size() const { return size_; }
   Index& operator[](int i) { return numbers_[i]; }
@@ -44,6 +46,7 @@ struct Array {
   [[nodiscard]] int dimensions() const { return shape.size(); }
   [[nodiscard]] bool contiguous() const;
   void transpose();
+  void flatten_rows(); // makes a matrix of a contiguous array
 };
 
 // One of the adapters in gemm/_frameworks.py, which says what each method does.
