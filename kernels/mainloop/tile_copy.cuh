@@ -145,15 +145,16 @@ private:
       const int bits = from == nullptr ? 0 : line_bits;
 #pragma unroll 1
       for (int byte = first_byte(); byte < layout.line_bytes; byte += layout.row_bytes, from += layout.row_bytes) {
-        const int present_bits = max(min(bits - byte * 8, chunk_bytes * 8), 0);
+        const int bits_left = bits - byte * 8;
+        const int present_bits = min(bits_left, chunk_bytes * 8);
         char* to = shared + layout.offset(line, byte);
         if constexpr (asynchronous) {
           if (aligned && (layout.element_bits >= 8 || present_bits % 8 == 0)) {
-            ptx::cp_async<chunk_bytes>(to, present_bits > 0 ? from : source_.input.somewhere(), present_bits / 8);
+            ptx::cp_async<chunk_bytes>(to, bits_left > 0 ? from : source_.input.somewhere(), max(present_bits, 0) / 8);
             continue;
           }
         }
-        const bool at_once = aligned && present_bits == chunk_bytes * 8;
+        const bool at_once = aligned && bits_left >= chunk_bytes * 8;
         *reinterpret_cast<Unit*>(to) = at_once ? *reinterpret_cast<const Unit*>(from) : Unit{};
 #pragma unroll 1
         for (int bit = 0; bit < (at_once ? 0 : present_bits); bit += 8)

@@ -1,4 +1,4 @@
-"""Reads a binary's kernels for the faults that leave results right and make them slow."""
+"""Reads a binary's kernels for the faults that make them slow, and for code that ptxas is known to get wrong."""
 
 import argparse
 import re
@@ -12,6 +12,8 @@ WAIT_FOR_EVERY_WGMMA = "WARPGROUP.DEPBAR.LE gsb0, 0x0"
 # The commonest kernel: f16 by TMA, in whole tiles of 128x256, with the plain epilogue.
 PLAIN = re.compile(r"ArchE90EtlNS_7OperandELNS_4TypeE0E.*TileELi128ELi256E.*WholeTiles.*TmaLoads.*PlainEpilogue")
 MAX_PLAIN_BYTES = 24_000
+# For Hopper, ptxas 13.0 folds `max(min(x, limit), 0) == limit` into one instruction, whose predicate says otherwise.
+MISCOMPILED_CLAMP = re.compile(r"VIMNMX\.RELU R\w+, P\d")
 
 
 def dump(cuobjdump: Path, binary: Path, *options: str) -> str:
@@ -23,9 +25,9 @@ def local_bytes_by_kernel(cuobjdump: Path, binary: Path) -> dict[str, int]:
     return {kernel: int(stack) + int(local) for kernel, stack, local in usage}
 
 
-def hopper_code_by_kernel(cuobjdump: Path, binary: Path) -> dict[str, str]:
+def code_by_kernel(cuobjdump: Path, binary: Path) -> dict[str, str]:
     _, *parts = re.split(r"Function : (\S+)", dump(cuobjdump, binary, "-sass"))
-    return {kernel: code for kernel, code in zip(parts[::2], parts[1::2], strict=True) if "hopper_kernel" in kernel}
+    return dict(zip(parts[::2], parts[1::2], strict=True))
 
 
 def code_bytes(code: str) -> int:
@@ -52,10 +54,12 @@ def main() -> None:
     arguments = parser.parse_args()
 
     local_bytes = local_bytes_by_kernel(arguments.cuobjdump, arguments.binary)
-    hopper_code = hopper_code_by_kernel(arguments.cuobjdump, arguments.binary)
+    all_code = code_by_kernel(arguments.cuobjdump, arguments.binary)
+    hopper_code = {kernel: code for kernel, code in all_code.items() if "hopper_kernel" in kernel}
     megabytes = arguments.binary.stat().st_size / 1e6
     faults = [f"uses local memory or a stack: {size} bytes in {kernel}" for kernel, size in local_bytes.items() if size]
     faults += [f"{fault}: {kernel}" for kernel, code in hopper_code.items() for fault in hopper_faults(code)]
+    faults += [f"compares a clamped value: {name}" for name, code in all_code.items() if MISCOMPILED_CLAMP.search(code)]
     plain_bytes = [code_bytes(code) for kernel, code in hopper_code.items() if PLAIN.search(kernel)]
     faults += [f"the plain 128x256 kernel has {size} bytes of code" for size in plain_bytes if size >= MAX_PLAIN_BYTES]
     for fault in sorted(faults):
