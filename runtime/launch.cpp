@@ -109,23 +109,9 @@ Status launch(const Context& context, const KernelSet& set, const void* functor,
   const bool starts_early = min(shape.m, shape.n) <= 128 && options.groups == Groups::none && options.max_sms == 0 &&
                             follows_own_kernel(options.stream);
   DriverMapEncoder maps(context);
-  const Launch how{set.build,
-                   a,
-                   b,
-                   d,
-                   formula,
-                   training,
-                   ends,
-                   gather,
-                   options.zero_ungrouped_rows,
-                   shape,
-                   tiling,
-                   variant,
-                   scratch,
-                   token,
-                   starts_early,
-                   maps,
-                   getenv("PACE") ? atoi(getenv("PACE")) : 2};
+  const Launch how{
+      set.build, a,      b,       d,       formula, training,     ends, gather, options.zero_ungrouped_rows,
+      shape,     tiling, variant, scratch, token,   starts_early, maps};
   if (!problem.reads_operands()) return launch_reduce(context, set, functor, how, problem);
   if (variant < 0) return unsupported(plan.arch, " multiplies b1 only with Popcount::of_xor");
   GEMM_TRY(launch_multiply(context, set, functor, how, maps, options));

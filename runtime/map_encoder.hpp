@@ -20,12 +20,11 @@ public:
     const int size = bytes(type);
     const bool batched = view.batches > 1 && view.batch_stride != 0;
     const auto wide = [](Index value) { return static_cast<cuuint64_t>(value); };
-    const Index batches = box.ragged ? view.lines() + 1 : batched ? view.batches : 1;
+    const Index batches = box.ragged ? view.lines() : batched ? view.batches : 1;
     const cuuint64_t extents[] = {wide(view.line_length()), wide(view.lines()), wide(batches)};
     // The stride of a dimension of one is never used, but must be a multiple of 16 all the same.
     const cuuint64_t pitch = round_up(wide((view.lines() > 1 ? view.pitch : view.line_length()) * size), 16);
     const cuuint64_t strides[] = {pitch, batched ? wide(view.batch_stride * size) : pitch};
-    const auto start = std::bit_cast<cuuint64_t>(view.data()) - (box.ragged ? extents[1] * pitch : 0);
     const cuuint32_t sides[] = {static_cast<cuuint32_t>(box.line_bytes / size), static_cast<cuuint32_t>(box.lines), 1};
     const cuuint32_t steps[] = {1, 1, 1};
     const CUtensorMapDataType element = type == Type::tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
@@ -39,8 +38,8 @@ public:
                                        : box.line_bytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
                                                               : CU_TENSOR_MAP_SWIZZLE_NONE;
     const CUresult result = driver_.encode_tensor_map(
-        reinterpret_cast<CUtensorMap*>(&map), element, 3, std::bit_cast<void*>(start), extents, strides, sides, steps,
-        CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+        reinterpret_cast<CUtensorMap*>(&map), element, 3, const_cast<void*>(view.data()), extents, strides, sides,
+        steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
         box.reads_ahead ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
         CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (result_ == CUDA_SUCCESS) result_ = result;

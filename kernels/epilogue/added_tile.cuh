@@ -35,12 +35,12 @@ public:
     if ((state_ & active) == 0 || !has_rows) return;
     drop();
     if (!arguments_.adds_to_d) state_ |= pending;
-    pace_.start(count(), arguments_.pace);
+    pace_.start(count());
   }
 
   // The subtiles that find no buffer yet get as far as L2.
   GEMM_DEVICE void meanwhile(Position at, int left) {
-    pace_.keep(left, arguments_.pace, [&](int subtiles_left) {
+    pace_.keep(left, [&](int subtiles_left) {
       const int index = count() - subtiles_left;
       if (index == 0) {
         ptx::wait_for_tma_reads<0>();

@@ -44,7 +44,7 @@ private:
         if constexpr (element_bytes == 4) stage_values<Value>(buffer, width, row_major, 0, values);
         else pairs_.template stage<T>(buffer, 0, values);
         const Position to{at.row, at.column + subtile * width, at.batch};
-        if (may_end_short && subtile == subtiles - 1)
+        if (P::plan.groups == Groups::along_m || (may_end_short && subtile == subtiles - 1))
           this->template send<true>({width, element_bytes, row_major}, to, this->d_.columns_of_warp - subtile * width);
         else this->send_by_tma(row_major, to);
       }

@@ -53,13 +53,11 @@ protected:
   }
 
   // Stores the acquired buffer at `at`, or `adds` it there. TMA clips it at D's edge, but only in whole chunks of 16
-  // bytes.
+  // bytes, and not at a group's end.
   GEMM_DEVICE void send_by_tma(bool row_major, Position at, bool adds = false) const {
     ptx::fence_async_proxy();
     __syncwarp();
-    const Box box = is_ragged   ? Box::in_group(at.column, at.row, group_end_, d_.rows)
-                    : row_major ? Box{at.column, at.row, at.batch}
-                                : Box{at.row, at.column, at.batch};
+    const Box box = row_major ? Box{at.column, at.row, at.batch} : Box{at.row, at.column, at.batch};
     if (ptx::elect()) {
       if (adds) ptx::tma_add(d_.map, box, shared_memory() + offset_);
       else ptx::tma_store(d_.map, box, shared_memory() + offset_);
@@ -74,7 +72,8 @@ protected:
     const int columns_inside = min(min(columns, subtile.columns), d_.columns - at.column);
     const int bytes_inside = (subtile.row_major ? columns_inside : rows_inside) * subtile.element_bytes;
     if constexpr (has_tma) {
-      if (columns >= subtile.columns && (aligned || (d_.by_tma && bytes_inside % 16 == 0)))
+      const bool is_whole = columns >= subtile.columns && (!is_ragged || rows_inside == 16);
+      if (is_whole && (aligned || (d_.by_tma && bytes_inside % 16 == 0)))
         return send_by_tma(subtile.row_major, at, adds);
       ptx::commit_tma_stores(); // an empty group, since acquire() counts them
     }

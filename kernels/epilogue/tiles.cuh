@@ -28,13 +28,13 @@ public:
     vectors_.prepare(at);
     if (!buffers_.loads() || !is_inside(at)) return;
     buffers_.wait_for_input(); // of a tile that another warp finished
-    pace_.start(S::blocks * subtiles_in_block(), arguments_.pace);
+    pace_.start(S::blocks * subtiles_in_block());
   }
 
   // The input's first subtile arrives during the mainloop, and the others get as far as L2.
   GEMM_DEVICE void meanwhile(Position at, int left) {
     if constexpr (gated) return;
-    pace_.keep(left, arguments_.pace, [&](int subtiles_left) {
+    pace_.keep(left, [&](int subtiles_left) {
       const int along = (S::blocks * subtiles_in_block() - subtiles_left) * arguments_.width;
       if (along == 0) buffers_.request(at);
       else buffers_.prefetch({at.row + along / columns * S::row_step, at.column + along % columns, at.batch});

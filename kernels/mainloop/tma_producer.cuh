@@ -23,7 +23,7 @@ public:
     map_ = share_.is_edge ? &maps.edge : &maps.inner;
     box_ = {k_major_ ? k : outer, (k_major_ ? outer : k) + share_.line, loads.batched ? job.origin.batch : 0};
     if constexpr (P::plan.groups == Groups::along_k)
-      box_ = Box::in_group(outer, job.group.begin + share_.line, job.group.end, arguments.k);
+      box_ = Box::in_group(outer, share_.line, job.group, job.k_tiles() * P::plan.tile.k);
     offset_ = loads.offset + share_.line * loads.row_bytes;
     receivers_ = loads.receivers << (ptx::cluster_rank() - (loads.is_b ? place.m : place.rank - place.m));
   }

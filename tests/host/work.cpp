@@ -176,15 +176,18 @@ TEST_CASE("any ends stay inside a panel") {
     CHECK(std::pair(panel.range(group).begin, panel.range(group).end) == expected[group]);
 }
 
-TEST_CASE("a ragged map finds a group's lines, and ends with the group") {
-  constexpr int lines = 1 << 30;
-  for (const int end : {0, 1, 77, lines})
-    for (const int line : {0, end / 2, end, end + 255}) {
-      const Box box = Box::in_group(8, line, end, lines);
-      CHECK(Index{box.line} + box.batch - lines == line);
-      CHECK((box.line < lines) == (line < end));
-      CHECK((box.along_line == 8 && box.line >= 0 && box.batch <= lines));
-    }
+TEST_CASE("a ragged map gives zeros and then a group's lines") {
+  for (const Range group : {Range{0, 1}, Range{5, 69}, Range{77, 200}, Range{1 << 29, 1 << 30}}) {
+    const int padded = round_up(group.size(), 64);
+    const Box first = Box::in_group(8, 0, group, padded);
+    const Box last = Box::in_group(8, padded - 1, group, padded);
+    CHECK(first.along_line == 8);
+    CHECK(first.line == group.size() - padded);
+    CHECK(first.batch == group.begin);
+    CHECK(last.line + last.batch == group.end - 1);
+  }
+  const Box empty = Box::in_group(8, 63, {200, 200}, 64);
+  CHECK((empty.line < 0 && empty.batch == 0));
 }
 
 TEST_CASE("every k-tile of every tile is summed once and a worker waits only for an earlier one") {

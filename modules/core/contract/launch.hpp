@@ -26,7 +26,7 @@ struct BoxShape {
   int line_bytes;
   int lines;
   bool reads_ahead = false; // a miss in L2 fetches 256 bytes, not 128
-  bool ragged = false;      // the view has one batch, and boxes come from Box::in_group
+  bool ragged = false;      // the map is for loads, the view has one batch, and boxes come from Box::in_group
 };
 
 // A box's first element. Every tensor map has these three dimensions.
@@ -35,9 +35,12 @@ struct Box {
   int line;
   int batch;
 
-  // In a ragged map, which starts `lines` lines before its view, and whose batches are one line apart. So the batch
-  // moves the map's edge to a group's end, where TMA then clips loads and stores as at any other edge.
-  static constexpr Box in_group(int along, int line, int end, int lines) { return {along, lines - end + line, end}; }
+  // In a ragged map, whose batches are one line apart. The batch moves the map's first line to the group's, and TMA
+  // loads zeros for the lines before that. So a group is padded at its start, to `padded_lines`, which `line` counts
+  // in. Moving the map's end instead would need a start before the view, and TMA faults if that address is not mapped.
+  static constexpr Box in_group(int along, int line, Range group, int padded_lines) {
+    return {along, line + group.size() - padded_lines, group.size() > 0 ? group.begin : 0};
+  }
 };
 
 // Only the CUDA driver can write a tensor map, so the runtime implements this.
@@ -68,7 +71,6 @@ struct Launch {
   std::uint64_t token; // random, and never 0
   bool starts_early;   // a thin product that is known to start while the previous kernel still runs
   MapEncoder& maps;
-  int pace = 2;
 };
 
 // Those of a view's distances that are never stepped over are 0, since they may hold any number.

@@ -57,10 +57,7 @@ struct StagedOutput : Output {
 
   StagedOutput(const Launch& launch, int columns) : Output(launch) {
     const SubtileLayout subtile{columns, element_bytes, row_major};
-    if (by_tma)
-      launch.maps.encode(
-          map, launch.d, type,
-          {subtile.line_bytes(), row_major ? 16 : columns, false, launch.shape.groups == Groups::along_m});
+    if (by_tma) launch.maps.encode(map, launch.d, type, {subtile.line_bytes(), row_major ? 16 : columns});
   }
 };
 

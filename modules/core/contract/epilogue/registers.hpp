@@ -10,7 +10,6 @@ template <bool gated> struct RegisterEpilogue {
   Formula formula;
   int vectors; // its first terms. If another follows, TMA loads that with `added`
   bool adds_to_d = false;
-  int pace = 0;
   StagedOutput d;
   TensorMap added;
 
@@ -45,10 +44,8 @@ template <bool gated> struct RegisterEpilogue {
       : formula(launch.tiling.reduced_slices > 0 ? Formula{} : launch.formula), vectors(formula.leading_vectors()),
         d(launch, subtile_columns(launch.build.plan, bytes(launch.d.type))) {
     if (vectors == formula.term_count) return;
-    pace = launch.pace % 10;
-    adds_to_d = can_add_to_d(launch.build.plan, launch.shape) &&
-                (launch.pace < 20 || !launch.shape.adds_tile || !can_add(launch.build.plan));
-    if (adds_to_d && (launch.pace < 10 || !launch.shape.adds_tile)) {
+    adds_to_d = can_add_to_d(launch.build.plan, launch.shape);
+    if (!launch.shape.adds_tile) { // a column-major D, which is not prefetched
       formula.term_count = vectors;
       return;
     }

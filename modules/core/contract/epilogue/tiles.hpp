@@ -20,7 +20,6 @@ template <TileForm form> struct TileEpilogue {
   Tally tally;
   int vectors = 0; // the Formula's first terms
   int width = 0;   // of a subtile
-  int pace = 0;
   bool loads = false;
   bool keeps = false;
   bool differentiates = false;
@@ -81,7 +80,6 @@ template <TileForm form> struct TileEpilogue {
     encode(outputs, launch.d);
     if (keeps) encode(kept, d.view_of(launch.training.kept));
     if (!loads) return;
-    pace = launch.pace % 10;
     const Term& input = differentiates ? launch.training.saved : formula.terms[vectors];
     input_batched = input.batch_stride != 0;
     encode(inputs, d.view_of(input));
