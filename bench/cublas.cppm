@@ -76,6 +76,7 @@ void set(cublasLtMatmulDesc_t product, cublasLtMatmulDescAttributes_t attribute,
 
 cublasLtEpilogue_t epilogue_of(Mode mode) {
   switch (mode) {
+  case Mode::bias: return CUBLASLT_EPILOGUE_BIAS;
   case Mode::bias_gelu: return CUBLASLT_EPILOGUE_GELU_BIAS;
   case Mode::bias_gelu_keep: return CUBLASLT_EPILOGUE_GELU_AUX_BIAS;
   case Mode::gelu_gradient: return CUBLASLT_EPILOGUE_DGELU;
@@ -99,7 +100,7 @@ Owned<cublasLtMatmulDesc_t> describe(const Operands& operands, const Request& re
   }
   if (request.mode == Mode::fast_accumulation) set(product, CUBLASLT_MATMUL_DESC_FAST_ACCUM, std::int8_t{1});
   set(product, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(request.mode));
-  if (applies_bias_gelu(request.mode)) set(product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, request.bias.data);
+  if (has_bias(request.mode)) set(product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, request.bias.data);
   if (request.mode == Mode::gelu_gradient_sums) {
     set(product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, request.tally.data);
     set(product, CUBLASLT_MATMUL_DESC_BIAS_BATCH_STRIDE, request.tally.batch_stride());

@@ -30,9 +30,11 @@ enum class Mode {
   gather_swiglu,
   groups_k,
   pointer_array,
+  bias,
 };
 
 constexpr bool applies_bias_gelu(Mode mode) { return mode == Mode::bias_gelu || mode == Mode::bias_gelu_keep; }
+constexpr bool has_bias(Mode mode) { return mode == Mode::bias || applies_bias_gelu(mode); }
 constexpr bool applies_swiglu(Mode mode) {
   return mode == Mode::swiglu || mode == Mode::swiglu_keep || mode == Mode::gather_swiglu;
 }

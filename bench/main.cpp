@@ -92,7 +92,7 @@ void declare(CLI::App& app, Flags& flags) {
       with_default("--output", problem.output, "The input's type if not given; bf16 for fp8, s32 for integers", "TYPE"),
       with_default("--layouts", problem.layouts, "T (row-major) or N (column-major) for A, B and D", "ABD"),
       with_default("--mode,--epilogue", problem.mode,
-                   "none, bias_gelu, swiglu, fast_accumulation (fp8), popcount_xor (b1), residual, accumulate, "
+                   "none, bias, bias_gelu, swiglu, fast_accumulation (fp8), popcount_xor (b1), residual, accumulate, "
                    "bias_gelu_keep, swiglu_keep, gelu_gradient, gelu_gradient_sums, swiglu_gradient, amax, "
                    "pointer_array, or with --groups: groups_m, gather, gather_swiglu or groups_k",
                    "MODE")};

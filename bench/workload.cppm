@@ -102,7 +102,7 @@ struct Workload {
     if (!is_integer(shape.a)) request.alpha = typical;
     else if (shape.output != Type::s32) request.alpha = typical * std::ldexp(12 / root_k(), -2 * gemm::bits(shape.a));
     if (is_fp8(shape.a)) request.scales = static_cast<float*>(arena.take(2 * scale_stride * sizeof(float)));
-    if (applies_bias_gelu(mode)) request.bias = place(wide_output, Order::row_major, 1, shape.n, 1);
+    if (has_bias(mode)) request.bias = place(wide_output, Order::row_major, 1, shape.n, 1);
     if (mode == Mode::gelu_gradient_sums) request.tally = place(wide_output, Order::row_major, 1, shape.n, shape.batch);
     if (mode == Mode::amax) request.tally = place(Type::f32, Order::row_major, 1, 1, 1);
     if (mode == Mode::swiglu || mode == Mode::gather_swiglu || mode == Mode::swiglu_gradient)
@@ -154,7 +154,7 @@ struct Workload {
       options.row_scale = gemm::AnyView(Type::f32, request.scales, 1, 1);
       options.column_scale = gemm::AnyView(Type::f32, request.scales ? request.scales + scale_stride : nullptr, 1, 1);
     }
-    if (applies_bias_gelu(mode)) options.bias = view_of<gemm::AnyView>(request.bias);
+    if (has_bias(mode)) options.bias = view_of<gemm::AnyView>(request.bias);
     if (applies_bias_gelu(mode) || differentiates_gelu(mode))
       options.activation = gemm::Activation::gelu_tanh; // cuBLASLt's form
     if (applies_swiglu(mode) || mode == Mode::swiglu_gradient) options.activation = gemm::Activation::swiglu;
