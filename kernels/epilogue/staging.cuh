@@ -57,7 +57,8 @@ protected:
   GEMM_DEVICE void send_by_tma(bool row_major, Position at, bool adds = false) const {
     ptx::fence_async_proxy();
     __syncwarp();
-    const Box box = row_major ? Box{at.column, at.row, at.batch} : Box{at.row, at.column, at.batch};
+    const int batch = is_ragged ? 0 : at.batch; // there it counts the groups, which share one D
+    const Box box = row_major ? Box{at.column, at.row, batch} : Box{at.row, at.column, batch};
     if (ptx::elect()) {
       if (adds) ptx::tma_add(d_.map, box, shared_memory() + offset_);
       else ptx::tma_store(d_.map, box, shared_memory() + offset_);
