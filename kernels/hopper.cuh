@@ -44,9 +44,11 @@ GEMM_DEVICE void consume(const Scheduler& scheduler, const Mainloop& mainloop, c
       consumer.pipeline.skip(job.k_tiles());
       continue;
     }
-    if (P::plan.groups == Groups::along_m && job.origin.row + group * Consumer<P>::group_rows >= job.group.end) {
-      pass_over(consumer, job.k_tiles());
-      continue;
+    if constexpr (P::plan.groups == Groups::along_m) {
+      if (scheduler.skips && job.origin.row + group * Consumer<P>::group_rows >= job.group.end) {
+        pass_over(consumer, job.k_tiles());
+        continue;
+      }
     }
     const Position at = computed_here(place.in(job.origin));
     epilogue.prepare(at, job.group);

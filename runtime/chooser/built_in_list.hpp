@@ -25,14 +25,12 @@ private:
     for (const bool gather : {false, true}) {
       in_groups(cooperative(Type::f16, {128, 256}), Groups::along_m, gather);
       in_groups(pingpong(Type::f16, {128, 128}), Groups::along_m, gather);
-      in_groups(pingpong(Type::f16, {64, 128}), Groups::along_m, gather);
       in_groups(cooperative(Type::e4m3, {128, 128}), Groups::along_m, gather);
     }
-    in_groups(pingpong(Type::f16, {64, 256}), Groups::along_m);
+    in_groups(pingpong(Type::f16, {64, 128}), Groups::along_m, true);
     in_groups(pingpong(Type::f16, {64, 64, 128}), Groups::along_m);
     in_groups(pingpong(Type::e4m3, {64, 128}), Groups::along_m);
     in_groups(cooperative(Type::f16, {128, 256}), Groups::along_k);
-    in_groups(pingpong(Type::f16, {128, 128}), Groups::along_k);
     in_groups(pingpong(Type::f16, {128, 192}), Groups::along_k);
   }
 

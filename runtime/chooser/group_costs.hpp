@@ -23,7 +23,8 @@ inline double grouped_us(const BuiltInKernel& kernel, const Strategy& strategy, 
     if (make_tiling(kernel.set.build, strategy, batch, gpu, tiling) != Obstacle::none) return 1e12;
     us += CostModel(kernel.set, kernel.figures, ProductFigures{batch, gpu}).us(tiling) / 4;
   }
-  return us;
+  // The dense model overrates clusters here: a group's last tiles leave blocks idle, and a shared load waits for all.
+  return us * (cluster_blocks(strategy.cluster) > 1 ? 1.06 : 1);
 }
 
 } // namespace gemm::detail

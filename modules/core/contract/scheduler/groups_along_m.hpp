@@ -46,14 +46,15 @@ public:
   GroupTiles tiles;
   int workers; // of the launch, which may be more than there are tiles
   UngroupedRows ungrouped;
+  bool skips; // whether a warpgroup that has none of a group's rows leaves out its multiplies
 
   static constexpr bool serves(const Shape& /*shape*/, const Tiling& tiling) { return tiling.reduced_slices == 0; }
 
   explicit GroupsAlongM(const Launch& launch)
       : tiles{launch.ends, Divisor(launch.build.plan.tile.m * launch.tiling.cluster.m), Divisor(launch.tiling.columns),
               launch.tiling.cluster.m > 1 ? GroupTiles::most_in_band / 2 : GroupTiles::most_in_band},
-        workers(launch.tiling.deal.workers), ungrouped(launch), blocks_(launch.tiling.cluster),
-        tile_rows_(launch.build.plan.tile.m), tile_columns_(launch.tiling.tile_columns),
+        workers(launch.tiling.deal.workers), ungrouped(launch), skips(gains_by_skipping(launch.shape)),
+        blocks_(launch.tiling.cluster), tile_rows_(launch.build.plan.tile.m), tile_columns_(launch.tiling.tile_columns),
         k_tiles_(launch.tiling.deal.k_tiles) {}
 
   [[nodiscard]] constexpr BlockPlace place(int block) const { return blocks_.place(block); }
@@ -71,6 +72,12 @@ private:
   int tile_rows_;
   int tile_columns_;
   int k_tiles_;
+
+  // A tile that takes less time puts its worker out of step with the others for good. L2 must then keep what one has
+  // read until another does, which it cannot with a long K. In large groups that costs more than their few rows save.
+  static constexpr bool gains_by_skipping(const Shape& shape) {
+    return shape.m / shape.group_count * shape.k < 1 << 21;
+  }
 };
 
 // The same, which can also leave its accumulators to the reducing kernel.
