@@ -46,7 +46,7 @@ using Problems = std::vector<std::vector<Timing>>;
 Problem problem_of(const bench::Recorded& recorded) {
   bench::Arena nowhere;
   const bench::Workload workload(recorded.shape, nowhere, 0);
-  return with_views(workload.sets.front(), [&](const auto&... views) {
+  return with_views(workload.sets.front(), recorded.shape.mode, [&](const auto&... views) {
     return Problem{views..., workload.options(workload.sets.front(), "")};
   });
 }
