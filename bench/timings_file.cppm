@@ -70,6 +70,7 @@ void add(Timings& timings, const Row& row) {
   };
   if (is_not("ok", "1") || is_not("repacked", "0")) return;            // a repacking pass is estimated apart
   if (is_not("groups", "") || cell("mode") == "pointer_array") return; // the constants are those of dense products
+  if (cell("kernel").starts_with("direct-")) return;                   // they have a model of their own
   if (is_not("setting", "between")) fail("the setting is '{}', but the model is of 'between'", cell("setting"));
   Cells key;
   for (const std::string& title : problem_titles) key.push_back(cell(title));

@@ -147,6 +147,7 @@ typedef struct gemm_options {
   gemm_groups groups;
   int32_t zero_ungrouped_rows; /* along M: nonzero sets D's rows past the last end to 0, instead of leaving them */
   int32_t interleaved_gates;   /* nonzero: a gated activation's gate and up columns take turns in B */
+  int32_t split_precision;     /* nonzero lets the tensor cores multiply f32 and c32, as sums of tf32 pieces */
 } gemm_options;
 
 /* One matrix. An input's `pitch` is 0 or more. D's is at least `columns` if it is row-major, and else at least `rows`.

@@ -8,6 +8,7 @@
 #include "epilogue/tiles.cuh"
 #include "mainloop/copy_producer.cuh"
 #include "mainloop/gathering_producer.cuh"
+#include "mainloop/split_precision.cuh"
 #include "mainloop/wgmma.cuh"
 #include "scheduler/groups.cuh"
 #include "scheduler/split_k.cuh"

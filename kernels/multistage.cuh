@@ -31,7 +31,7 @@ template <class P> GEMM_DEVICE Tile first_of_warp(int warp_index) {
 }
 
 template <class P, class Scheduler, class Mainloop, class Epilogue>
-__global__ void __launch_bounds__(P::plan.threads, 1)
+__global__ void __launch_bounds__(P::plan.threads, P::plan.blocks_per_sm)
     multistage_kernel(const __grid_constant__ Scheduler scheduler, const __grid_constant__ Mainloop mainloop,
                       const __grid_constant__ Epilogue arguments, const __grid_constant__ typename P::Functor functor) {
   if (is_left_out<P>) return __trap();
@@ -40,6 +40,8 @@ __global__ void __launch_bounds__(P::plan.threads, 1)
   for (int step = 0; auto job = jobs.at(place_of_block(scheduler), step); ++step) {
     Accumulators<P> accumulators;
     Tile first = first_of_warp<P>(warp());
+    if constexpr (Unstaged<P>::fits)
+      Unstaged<P>(arguments.formula, arguments.d).prefetch(WarpPlace{first.m, first.n, 0}.in(job.origin));
     dispatch<P::variants.count>(mainloop.variant, [&](auto variant) {
       if constexpr (!is_left_out<P>) // WMMA's types do not even exist for an older GPU
         multistage_mainloop<P, P::variants.list[variant]>(mainloop, job, first, accumulators);

@@ -39,6 +39,7 @@ constexpr std::string to_string(const Config& config) {
   field(config.fast_accumulation, "fast_accumulation = true");
   field(config.groups != Groups::none, "groups = gemm::Groups::", config.groups);
   field(config.gather, "gather = true");
+  field(config.split_precision, "split_precision = true");
   return out + "}";
 }
 

@@ -137,7 +137,8 @@ Status read_options(const gemm_options* given, Type output, Options& out) {
          .kernel = options.kernel != nullptr ? options.kernel : "",
          .groups = static_cast<Groups>(options.groups),
          .zero_ungrouped_rows = options.zero_ungrouped_rows != 0,
-         .interleaved_gates = options.interleaved_gates != 0};
+         .interleaved_gates = options.interleaved_gates != 0,
+         .split_precision = options.split_precision != 0};
   GEMM_TRY(read_optional_view("ends", options.ends, out.ends));
   GEMM_TRY(read_optional_view("gather", options.gather, out.gather));
   GEMM_TRY(read_optional_view("C", options.c, out.c));

@@ -36,6 +36,8 @@ Problem panel_of(const Problem& whole, Panel at, Panel size) {
 Status carry_out(const Context& context, const Gpu& gpu, const Decision& decision, const Problem& problem,
                  char* scratch) {
   static constexpr Identity identity;
+  if (decision.kernel->is_direct())
+    return launch_direct(context, gpu, problem, decision.shape, decision.direct, scratch);
   const KernelSet& set = decision.kernel->set;
   if (decision.panels.launch_offset == 0 && decision.panels.count == 1)
     return launch(context, set, &identity, problem, decision.shape, decision.tiling, scratch);

@@ -39,6 +39,8 @@ Status require_config(const Plan& plan, const Problem& problem) {
                                : "the options gather rows, but the Config does not");
   if (!options.kernel.empty()) return invalid("the option kernel is for matmul: run uses its Config");
   if (options.tf32 && plan.a.type != Type::tf32) return invalid("the options ask for tf32, but the Config states f32");
+  if (options.split_precision && !plan.split_precision)
+    return invalid("the options ask for split_precision, but the Config does not");
   if (options.fast_accumulation && !plan.fast_accumulation)
     return invalid("the options ask for fast_accumulation, but the Config does not");
   return {};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "staging.cuh"
+#include "unstaged.cuh"
 
 namespace gemm::detail {
 
@@ -37,6 +38,9 @@ public:
 
   GEMM_DEVICE void finish(Position at, const S& accumulators) {
     const Output& d = this->d_;
+    if constexpr (Unstaged<P>::fits) {
+      if (const Unstaged<P> unstaged(formula_, d); unstaged.serves()) return unstaged.finish(at, accumulators);
+    }
     with_value_type<typename P::Sum, P::fixed_output>(d.type, [&]<class Value>(Value) {
       const auto factor = formula_.factor.template read<Value>();
       const auto stage = [&](char* buffer, int step, int column, Position first) {

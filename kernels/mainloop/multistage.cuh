@@ -17,6 +17,14 @@ template <class P, Side side, bool k_major>
 using CopyOf = std::conditional_t<P::plan.math == Math::simt, ElementCopy<P, side, k_major, P::plan.threads>,
                                   TileCopy<P, side, k_major, P::plan.threads>>;
 
+// The steps of a k-tile that run in a loop, two at a time. Over 1024 multiply-adds in a row outgrow the instruction
+// cache, and ptxas also picks worse register banks for them.
+constexpr int rolled_steps(const Plan& plan) {
+  const int multiply_adds = plan.accumulator_registers * (is_complex(plan.a.type) ? 2 : 1) * plan.warp_tile.k;
+  const bool in_f32 = plan.accumulator == Type::f32 || plan.accumulator == Type::c32;
+  return plan.math == Math::simt && in_f32 && multiply_adds > 1024 ? (plan.warp_tile.k - 1) / 2 * 2 : 0;
+}
+
 // Loads run stages - 1 k-tiles ahead of the multiplies, and operands reach the registers one step ahead.
 template <class P, Variant variant>
 GEMM_DEVICE void multistage_mainloop(const ThreadLoads& arguments, const Job& job, Tile first,
@@ -34,9 +42,8 @@ GEMM_DEVICE void multistage_mainloop(const ThreadLoads& arguments, const Job& jo
     if constexpr (asynchronous) ptx::commit_cp_async();
   };
   const auto finish_loading = [&](bool exists, int index) {
-    if constexpr (asynchronous) {
-      ptx::wait_for_cp_async<stages - 2>();
-    } else if (exists) {
+    if constexpr (asynchronous) ptx::wait_for_cp_async<stages - 2>();
+    if (exists) {
       a.finish(stage(index));
       b.finish(stage(index) + P::plan.stage[1].offset);
     }
@@ -53,16 +60,22 @@ GEMM_DEVICE void multistage_mainloop(const ThreadLoads& arguments, const Job& jo
 #pragma unroll 1
   for (int left = job.k_tiles(), index = 0; left > 0; --left) {
     start_loading(left >= stages, index == 0 ? stages - 1 : index - 1);
-#pragma unroll
-    for (int step = 1; step <= Multiplier::steps; ++step) {
+    const auto take = [&](int step, bool is_last) {
       const typename Multiplier::Operands current = next;
-      if (step == Multiplier::steps) {
+      if (is_last) {
         index = index == stages - 1 ? 0 : index + 1;
         finish_loading(left > 1, index);
       }
-      multiplier.load(next, stage(index), step % Multiplier::steps);
+      multiplier.load(next, stage(index), is_last ? 0 : step);
       multiplier.multiply(current);
+    };
+#pragma unroll 1
+    for (int step = 1; step <= rolled_steps(P::plan); step += 2) {
+      take(step, false);
+      take(step + 1, false);
     }
+#pragma unroll
+    for (int step = rolled_steps(P::plan) + 1; step <= Multiplier::steps; ++step) take(step, step == Multiplier::steps);
   }
   __syncthreads(); // the stages become scratch memory
   multiplier.finish(accumulators, shared_memory() + threadIdx.x / 32 * 2 * staging_buffer_bytes);

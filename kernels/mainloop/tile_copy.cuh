@@ -70,6 +70,8 @@ template <class P, Side side, bool k_major, int threads> class TileCopy {
   // A thread's lines are all aligned alike, and so are those of a warp.
   static constexpr bool widens =
       P::plan.math == Math::wgmma && chunk_bytes < 16 && lines_in_pass * chunk_bytes % 16 == 0;
+  // Wide elements make for many chunks, and their small tiles often meet an edge, so those get straight code too.
+  static constexpr bool clips = asynchronous && is_wide(P::plan) && threads <= 128 && !P::plan.gather;
   using Unit = Vector<std::uint32_t, chunk_bytes / 4>;
 
 public:
@@ -84,6 +86,8 @@ public:
       if (!widens || (reinterpret_cast<std::uintptr_t>(source_.data) - first_byte()) % 16 != 0)
         copy_whole<chunk_bytes>(shared);
       else if (first_byte() % 16 == 0) copy_whole<widens ? 16 : chunk_bytes>(shared);
+    } else if (clips && is_aligned()) {
+      copy_clipped(shared);
     } else {
       copy_edge(shared);
     }
@@ -131,6 +135,18 @@ private:
       if (pass > 0 && atom == 0) from = opaque(from + lines_in_pass * source_.input.pitch_bytes);
       if constexpr (asynchronous) ptx::cp_async<bytes>(to, from + atom * row_bytes);
       else held_[pass][atom] = load_global<Unit>(from + atom * row_bytes);
+    });
+  }
+
+  GEMM_DEVICE void copy_clipped(char* shared) const {
+    const char* from = opaque(source_.data);
+    const int lines_left = source_.lines_left() - first_line();
+    const int bytes_left = min(source_.elements_left(), 2048) * (shape.element_bits / 8) - first_byte();
+    for_each_chunk(shared, [&](char* to, int pass, int atom) {
+      if (pass > 0 && atom == 0) from = opaque(from + lines_in_pass * source_.input.pitch_bytes);
+      const int present =
+          pass * lines_in_pass < lines_left ? max(min(bytes_left - atom * row_bytes, chunk_bytes), 0) : 0;
+      if constexpr (clips) ptx::cp_async<chunk_bytes>(to, from + atom * row_bytes, present);
     });
   }
 

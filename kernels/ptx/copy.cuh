@@ -7,6 +7,7 @@
 namespace gemm::detail::ptx {
 
 GEMM_DEVICE void prefetch(const void* global) { asm volatile("prefetch.global.L1 [%0];" ::"l"(global)); }
+GEMM_DEVICE void prefetch_to_l2(const void* global) { asm volatile("prefetch.global.L2 [%0];" ::"l"(global)); }
 GEMM_DEVICE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 
 GEMM_DEVICE void tma_prefetch(const TensorMap& map, Box box) {
@@ -106,6 +107,13 @@ template <class T> GEMM_DEVICE float unpack_half(std::uint32_t pair, int half) {
       : "=f"(both[0]), "=f"(both[1])
       : "r"(pair));
   return both[half];
+}
+
+// Two e4m3 as such a register of f16, from sm89 on.
+GEMM_DEVICE std::uint32_t widen_e4m3(std::uint16_t pair) {
+  std::uint32_t wide = 0;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(wide) : "h"(pair));
+  return wide;
 }
 
 } // namespace gemm::detail::ptx

@@ -57,6 +57,11 @@ GEMM_DEVICE std::uint32_t round_to_tf32(std::uint32_t word) {
   return adds ? word + 0x1000 : word;
 }
 
+// The same for ordinary arithmetic, which ignores no bit.
+GEMM_DEVICE float nearest_tf32(float value) {
+  return __uint_as_float(round_to_tf32(__float_as_uint(value)) & ~0x1fffU);
+}
+
 // f64: a lane has one element of rows 0-7, one of rows 8-15, and one of B. Only Hopper has the 16-row shape.
 template <Arch arch> GEMM_DEVICE void mma(double* d, double a_top, double a_bottom, double b) {
   if constexpr (arch >= Arch::sm90)

@@ -102,6 +102,9 @@ template <class T> GEMM_DEVICE void push(std::uint32_t to, const Vector<T, 4>& q
         "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(to),
         "r"(received.address), "f"(v[0]), "f"(v[1]), "f"(v[2]), "f"(v[3])
         : "memory");
+  else if constexpr (sizeof(T) == 8)
+    for (int i = 0; i < 4; i += 2)
+      push<float>(to + 8 * i, {v[i].real, v[i].imag, v[i + 1].real, v[i + 1].imag}, received);
   else if constexpr (sizeof(T) == 4)
     asm volatile(
         "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(to),

@@ -1,8 +1,9 @@
 # The library's own kernel units.
 option(GEMM_BUILT_INS "Compile the kernels that gemm::matmul picks from; gemm::run does not need them" ON)
-target_compile_definitions(gemm_runtime PRIVATE $<$<COMPILE_LANGUAGE:CXX>:GEMM_BUILT_INS=$<BOOL:${GEMM_BUILT_INS}>>
+target_compile_definitions(gemm_runtime PRIVATE GEMM_BUILT_INS=$<BOOL:${GEMM_BUILT_INS}>
                                                 $<$<COMPILE_LANGUAGE:CXX>:GEMM_OLDEST_ARCH=${gemm_oldest_arch}>)
-target_sources(gemm_runtime PRIVATE ${CMAKE_CURRENT_LIST_DIR}/repack.cu ${CMAKE_CURRENT_LIST_DIR}/total.cu)
+target_sources(gemm_runtime PRIVATE ${CMAKE_CURRENT_LIST_DIR}/repack.cu ${CMAKE_CURRENT_LIST_DIR}/total.cu
+                                    ${CMAKE_CURRENT_LIST_DIR}/direct.cu)
 gemm_compile_kernels(gemm_runtime)
 
 # gemm_add_built_ins(<arch> <header of its BuiltInList> <that list's units> <CUDA architectures>)

@@ -22,7 +22,7 @@ class Options(TypedDict, total=False):
     residual: Any
     a_scale: Any
     b_scale: Any
-    precision: Literal["tf32"] | None
+    precision: Literal["tf32", "split"] | None
     split_k: int
     reduction: Literal["parallel", "serial", "cluster", "stream_k"] | None
     batch_invariant: bool

@@ -33,7 +33,8 @@ def matmul(
         "clamped_swiglu" is gpt-oss's: (clamp(up, -7, 7) + 1) * g * sigmoid(1.702 * g), where g is min(gate, 7).
     interleaved_gates: b's even columns are the gate, and its odd ones are the up projection.
     a_scale, b_scale: float32 arrays with one element, or with one for each row of a and for each column of b.
-    precision: "tf32" multiplies float32 operands on the tensor cores.
+    precision: "tf32" multiplies float32 operands on the tensor cores. "split" does so for float32 and complex64
+        with float32's accuracy, on Hopper.
     split_k, reduction, batch_invariant, max_sms, fast_accumulation, kernel: as in C++. An enumerator is a string.
     workspace: a 1-D array to use as scratch memory, in place of the library's own.
 

@@ -34,7 +34,9 @@ inline gemm_reduction read_reduction(PyObject* value) {
 }
 
 inline void read_precision(PyObject* value, gemm_options& options) {
-  options.tf32 = choose("precision", value, {"tf32"});
+  const int precision = choose("precision", value, {"tf32", "split"});
+  options.tf32 = precision == 1 ? 1 : 0;
+  options.split_precision = precision == 2 ? 1 : 0;
 }
 
 // An array is refused, because turning it into a number would wait for the GPU.

@@ -168,6 +168,9 @@ def test_tuning_options_reach_the_library(device):
     result = gemm.matmul(a, b, split_k=4, reduction="parallel", workspace=workspace, out_dtype=torch.float32)
     assert_equal(result, a.float() @ b.float())
     assert_equal(gemm.matmul(a.float(), b.float(), precision="tf32", batch_invariant=True, max_sms=8), result)
+    assert_equal(gemm.matmul(a.float(), b.float(), precision="split"), result)
+    with pytest.raises(ValueError, match="split_precision is for f32 and c32"):
+        gemm.matmul(a, b, precision="split")
     with pytest.raises(ValueError, match="stream_k makes its own cuts"):
         gemm.matmul(a, b, split_k=2, reduction="stream_k")
 

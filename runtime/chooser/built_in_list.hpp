@@ -9,7 +9,8 @@ template <> struct BuiltInList<Arch::sm90> : KernelList {
   constexpr BuiltInList() : KernelList{Arch::sm90, 14} {
     add_hopper();
     add_grouped();
-    add_common({128, 128, 16}, {128, 64, 16});
+    add_common();
+    add_wide();
   }
 
 private:
@@ -19,6 +20,26 @@ private:
     Config& config = add(input, Math::wgmma, tile, stages);
     config.schedule = Schedule::pingpong;
     return config;
+  }
+
+  constexpr void add_wide() {
+    add(Type::f32, Math::simt, {128, 256, 16});
+    for (const Tile tile : {Tile{64, 64, 16}, {128, 16, 16}}) add(Type::f32, Math::simt, tile, 4);
+    add(Type::f32, Math::simt, {32, 32, 32}, 4).warp_tile = {32, 32, 8};
+    for (const Tile tile : {Tile{128, 128, 16}, {64, 64, 16}}) add(Type::c32, Math::simt, tile, 3);
+    add(Type::c32, Math::simt, {128, 16, 8}, 4);
+    add(Type::c32, Math::simt, {32, 32, 16}, 4).warp_tile = {32, 16, 8};
+
+    for (const int n : {128, 64}) add(Type::f64, Math::mma, {128, n, 16});
+    for (const Tile tile : {Tile{64, 64, 16}, {32, 32, 32}}) add_unaligned_f64(tile, 4);
+    add_unaligned_f64({16, 16, 64}, 4).warp_tile = {16, 16, 16};
+    for (const Tile tile : {Tile{128, 64, 16}, {32, 32, 16}}) add(Type::c64, Math::mma, tile);
+    add(Type::c64, Math::mma, {64, 64, 16}, 3);
+    add(Type::c64, Math::mma, {16, 16, 32}).warp_tile = {16, 16, 8};
+
+    // These come last, since batch_invariant keeps to the arithmetic of the first kernel that serves.
+    for (const int n : {128, 64}) cooperative(Type::f32, {128, n}).split_precision = true;
+    cooperative(Type::c32, {128, 64}).split_precision = true;
   }
 
   constexpr void add_grouped() {

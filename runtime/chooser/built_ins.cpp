@@ -11,6 +11,7 @@ namespace {
 // Such as f16-pingpong-128x192. What is not the default is spelled out.
 [[maybe_unused]] std::string name_of(const Config& config, const Plan& plan) {
   const std::string_view kind = plan.math != Math::wgmma     ? name(plan.math)
+                                : plan.split_precision       ? "split"
                                 : plan.loader == Loader::tma ? name(plan.schedule)
                                                              : "cp-async";
   return text(config.a.type, "-", kind, "-", plan.tile.m, "x", plan.tile.n,
@@ -40,8 +41,26 @@ template <Arch arch> std::vector<BuiltInKernel> with_list(std::vector<BuiltInKer
   return kernels;
 }
 
+// No Config describes a direct kernel, so each has that of the smallest kernel that also reads operands as they lie.
+std::vector<BuiltInKernel> with_direct(std::vector<BuiltInKernel> kernels) {
+  if (kernels.empty()) return kernels;
+  const Config config{.arch = kernels.front().config.arch,
+                      .a = {Type::f32},
+                      .b = {Type::f32},
+                      .d = {Type::f32},
+                      .math = Math::simt,
+                      .tile = {32, 32, 8}};
+  for (const Patch patch : patches)
+    kernels.push_back({.name = text(patch.shallow ? "direct-shallow-" : "direct-", patch.m, "x", patch.n),
+                       .config = config,
+                       .set = {{plan(config), true}, {}},
+                       .patch = patch});
+  return kernels;
+}
+
 template <Arch arch> const std::vector<BuiltInKernel>& table_of() {
-  static const auto table = arch == Arch::sm89 ? with_list<arch>(with_list<Arch::sm80>()) : with_list<arch>();
+  static const auto table =
+      with_direct(arch == Arch::sm89 ? with_list<arch>(with_list<Arch::sm80>()) : with_list<arch>());
   return table;
 }
 

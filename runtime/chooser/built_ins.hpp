@@ -1,6 +1,7 @@
 // The table of built-in kernels.
 #pragma once
 
+#include "../direct.hpp"
 #include "../launch.hpp"
 #include "cost_model.hpp"
 
@@ -17,6 +18,9 @@ struct BuiltInKernel {
   bool reads[2][2] = {{set.variants.reads(Side::a, false), set.variants.reads(Side::a, true)},
                       {set.variants.reads(Side::b, false), set.variants.reads(Side::b, true)}};
   int alignment_bits = set.build.plan.math == Math::simt ? 0 : 8 * alignment_bytes(set.build.plan.a); // that it needs
+  Patch patch{}; // of a direct kernel, whose `config` and `set` only stand in for it
+
+  [[nodiscard]] bool is_direct() const { return patch.m > 0; }
 };
 
 // The kernels for a GPU of this architecture.

@@ -14,6 +14,7 @@ struct Decision {
   Panels panels{};
   Shape shape{}; // of a whole panel, once it is repacked
   Tiling tiling{};
+  DirectTiling direct{}; // in its place, for a direct kernel
   Index workspace_bytes = 0;
   double estimated_us = 0;
 };

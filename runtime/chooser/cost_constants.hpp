@@ -84,6 +84,38 @@ struct CostConstants {
   double first_stage_rate = 4.82e+05;
   double multicast_start = 0.249;
   double whole_sm = 0.0277; // of blocks that leave no room for the reducing kernel's
+  // The multistage model. An SM's time for each:
+  double simt_multiply_add = 3.9e-06;
+  double f64_multiply_add = 3.55e-06;
+  double simt_operand = 7.41e-06; // byte that a warp reads from a stage, like the next
+  double mma_operand = 8.24e-07;
+  double simt_copy = 1.17e-05; // chunk that a thread loads, like the next two
+  double transposing_copy = 5.59e-05;
+  double mma_copy = 3.67e-05;
+  double warp_k_tile = 0.0112;
+  double warp_job = 0.0244;
+  double unstaged_byte = 2.17e-05;
+  double staged_result = 0.0002;
+  // And its other figures
+  double edge_copies = 0.938;    // times dearer
+  double lone_warps = 1.22;      // times slower, when a scheduler has one
+  double stage_latency = 1.04;   // from memory
+  double job_latency = 2.31;     // of its first loads and last stores
+  double chain_overlap = 0.815;  // of that latency with the SM's work
+  double copied_rate = 1.8e+05;  // from L2
+  double copied_memory = 1.14;   // times the memory's least time
+  double copied_overlap = 0.801; // of that with the rest
+  double copied_short_lines = 5.44;
+  double f32_column_stores = 0.52; // times the work for a row-major D
+  double wide_column_stores = 0.625;
+  double ragged_stores = 8.45; // bytes more for each result, in lines that start anywhere
+  double block_store_rate = 4.7e+04;
+  double multistage_launch = 0.914;
+  double multistage_handover = 1.11;
+  double multistage_partial = 6.6e-05; // for each byte that is handed over
+  double multistage_reducing = 1.59;
+  double multistage_slice = 0.0431;
+  double multistage_slice_rate = 2.01e+04;
   // Only for the rough estimate
   double rough_load_rate = 1.56e+05;
   double rough_powered_rate = 1.41e+06;

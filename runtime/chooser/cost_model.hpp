@@ -3,8 +3,7 @@
 #pragma once
 
 #include "../kernel_set.hpp"
-#include "../tiling.hpp"
-#include "cost_constants.hpp"
+#include "multistage_model.hpp"
 
 namespace gemm::detail {
 
@@ -40,40 +39,14 @@ private:
 
   static constexpr double relative_rate(const Plan& plan) {
     const double by_width = 16.0 / bits(plan.a.type);
+    if (plan.split_precision)
+      return by_width / (is_complex(plan.a.type) ? 6 : 3) * (plan.instruction.n < 128 ? 0.56 : 0.72);
     if (plan.math == Math::wgmma) return by_width * (plan.loader == Loader::tma ? 1 : 0.6);
     const double reuse = min(1.0, 0.5 + plan.accumulator_registers / 256.0);
     if (plan.math == Math::simt || bits(plan.a.type) >= 64) return reuse / (is_complex(plan.a.type) ? 64 : 16);
     return 0.55 * by_width * reuse;
   }
 };
-
-// The same of a product on a GPU, whatever the kernel.
-struct ProductFigures {
-  const Shape& shape;
-  const Gpu& gpu;
-  double per_sm = 1.0 / gpu.sms;
-  double us_per_byte = 1e-3 / gpu.memory_gb_per_s;
-  double batches = static_cast<double>(shape.batches);
-  double results = static_cast<double>(shape.m * shape.n) * batches;
-  double d_bytes = bytes(shape.d_type);                         // of one result
-  double outputs = shape.halves_of_d() + (shape.keeps ? 1 : 0); // elements for each result
-  double inputs = shape.whole_inputs * shape.halves_of_d();
-  double a_elements = static_cast<double>(shape.m * shape.k) * (shape.a_batched ? batches : 1);
-  double b_elements = static_cast<double>(shape.n * shape.k) * (shape.b_batched ? batches : 1);
-};
-
-// The larger of two times that overlap, and more when they are close, since the overlap is never perfect.
-constexpr double overlapped(double a, double b, double excess) {
-  const double longer = max(a, b);
-  const double ratio = min(a, b) / max(longer, 1e-9);
-  return longer * (1 + excess * ratio * ratio * ratio);
-}
-
-// Exact at powers of two, and straight between them.
-constexpr double rough_log2(int value) {
-  const int whole = static_cast<int>(std::bit_width(static_cast<unsigned>(value))) - 1;
-  return whole - 1 + 1.0 * value / (1 << whole);
-}
 
 // A kernel on a product, before a cluster and a split of K are chosen.
 class CostModel {
@@ -86,6 +59,7 @@ public:
   // The launch's time.
   [[nodiscard]] constexpr double us(const Tiling& tiling) const {
     const Deal& deal = tiling.deal;
+    if (MultistageModel::covers(plan_)) return MultistageModel(plan_, p_, c_).us(deal.slices, deal.split);
     const Run run = run_of(tiling);
     const double k_tile = k_tile_us(tiling, run);
     const double mainloop = run.k_tiles * k_tile;
@@ -107,6 +81,7 @@ public:
 
   // A quick idea of the least time of any strategy, from the same terms but without L2 and clusters.
   [[nodiscard]] constexpr double rough_us(bool may_split) const {
+    if (MultistageModel::covers(plan_)) return MultistageModel(plan_, p_, c_).least_us(may_split);
     const int sms = gpu_.sms * (plan_.math == Math::wgmma ? 1 : plan_.blocks_per_sm);
     const int rows = ceil_div(static_cast<int>(shape_.m), plan_.tile.m);
     const int columns = ceil_div(static_cast<int>(shape_.n), plan_.tile.n);

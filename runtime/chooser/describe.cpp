@@ -1,4 +1,5 @@
 // A Decision in the caller's terms, and the words that explain it.
+#include "../shape_of.hpp"
 #include "chooser.hpp"
 
 namespace gemm::detail {
@@ -55,10 +56,35 @@ std::string reasons(const Decision& decision, const Choice& choice, const Gpu& g
   return why;
 }
 
+Choice describe_direct(const Decision& decision, const Problem& turned, const Gpu& gpu) {
+  const DirectTiling& tiling = decision.direct;
+  Choice choice{.kernel = decision.kernel->name,
+                .config = decision.kernel->config,
+                .swapped = decision.swapped,
+                .split_k = decision.strategy.slices,
+                .reduction = reduction_of(decision.strategy.split),
+                .workspace_bytes = static_cast<std::size_t>(decision.workspace_bytes),
+                .estimated_us = decision.estimated_us};
+  choice.config.a = {turned.options.tf32 ? Type::tf32 : turned.a.type, turned.a.order, 1};
+  choice.config.b = {turned.options.tf32 ? Type::tf32 : turned.b.type, turned.b.order, 1};
+  choice.config.d = {turned.d.type, turned.d.order, 1};
+  choice.config.cluster = decision.strategy.cluster;
+  const std::string work = tiling.patch.shallow ? text(shallow_threads(decision.shape, tiling.patch), " threads")
+                                                : text(tiling.jobs(decision.shape), " jobs of ", tiling.batches, " x ",
+                                                       tiling.rows(), " x ", tiling.columns(), " x ", tiling.slice_k,
+                                                       ", with ", tiling.k_lanes, " threads on each sum");
+  choice.why = text(choice.kernel, " has an estimate of ", static_cast<Index>(decision.estimated_us + 1), " us: ", work,
+                    ", for ", gpu.sms, " SMs", decision.swapped ? "; A and B are swapped" : "",
+                    "; only matmul has this kernel, so the Config is that of a slower one");
+  return choice;
+}
+
 } // namespace
 
 Choice describe(const Decision& decision, const Problem& problem, const Gpu& gpu) {
   if (problem.d.empty() || !problem.reads_operands()) return {.why = "there is nothing to multiply"};
+  if (decision.kernel->is_direct())
+    return describe_direct(decision, decision.swapped ? transposed(problem) : problem, gpu);
   const Panels& panels = decision.panels;
   Choice choice{.kernel = decision.kernel->name,
                 .config = config_for(decision),

@@ -41,19 +41,16 @@ struct KernelList {
       in_groups(add(input, math, tile, stages), groups, groups == Groups::along_m);
   }
 
-  // The kernels that every architecture has, for the types of 32 bits or more and of one bit.
-  constexpr void add_common(Tile f64_tile, Tile c64_tile, int f64_stages = 0) {
-    add(Type::f32, Math::simt, {128, 256, 8});
-    add(Type::f32, Math::simt, {64, 64, 32});
-    add(Type::f32, Math::simt, {128, 16, 32});
-    add(Type::c32, Math::simt, {128, 128, 8});
+  // It reads any f64 operand where it lies.
+  constexpr Config& add_unaligned_f64(Tile tile, int stages) {
+    Config& config = add(Type::f64, Math::mma, tile, stages);
+    config.a.alignment = config.b.alignment = 1;
+    return config;
+  }
+
+  // The kernels that every architecture has.
+  constexpr void add_common(int f64_stages = 0) {
     add(Type::b1, Math::mma, {128, 128, 512}).warp_tile = {64, 32};
-    add(Type::f64, Math::automatic, f64_tile, f64_stages);
-    if (arch != Arch::sm75) { // it reads any f64 operand where it lies, however deep K is
-      Config& unaligned = add(Type::f64, Math::mma, {32, 32, 32}, f64_stages);
-      unaligned.a.alignment = unaligned.b.alignment = 1;
-    }
-    add(Type::c64, Math::automatic, c64_tile);
     add_for_groups(Type::f32, Math::simt, {64, 128, 8});
     add_for_groups(Type::f64, Math::automatic, {32, 64}, f64_stages);
   }

@@ -11,11 +11,22 @@ constexpr void add_mma(KernelList& list, Type input, int large_stages = 0) {
   list.add(input, Math::mma, {64, 32, 1024 / bits(input)});
 }
 
+constexpr void add_wide(KernelList& list, int f64_stages = 0) {
+  list.add(Type::f32, Math::simt, {128, 256, 8});
+  list.add(Type::f32, Math::simt, {64, 64, 32});
+  list.add(Type::f32, Math::simt, {128, 16, 32});
+  list.add(Type::c32, Math::simt, {128, 128, 8});
+  list.add(Type::f64, Math::automatic, {64, 64}, f64_stages);
+  if (list.arch != Arch::sm75) list.add_unaligned_f64({32, 32, 32}, f64_stages);
+  list.add(Type::c64, Math::automatic, {32, 64});
+}
+
 template <> struct BuiltInList<Arch::sm75> : KernelList {
   constexpr BuiltInList() : KernelList{Arch::sm75, 4} {
     for (const Type input : {Type::f16, Type::s8, Type::s4}) add_mma(*this, input);
     add_for_groups(Type::f16, Math::mma, {64, 128});
-    add_common({64, 64}, {32, 64});
+    add_common();
+    add_wide(*this);
   }
 };
 
@@ -27,7 +38,8 @@ template <> struct BuiltInList<Arch::sm80> : KernelList {
   constexpr BuiltInList() : KernelList{Arch::sm80, 8} {
     for (const Type input : {Type::f16, Type::s8, Type::s4, Type::tf32}) add_mma(*this, input, stages_in_half_an_sm);
     add_for_groups(Type::f16, Math::mma, {64, 128}, stages_in_half_an_sm);
-    add_common({64, 64}, {32, 64}, stages_in_half_an_sm);
+    add_common(stages_in_half_an_sm);
+    add_wide(*this, stages_in_half_an_sm);
   }
 };
 

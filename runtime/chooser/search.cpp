@@ -1,6 +1,7 @@
 #include "search.hpp"
 
 #include "../shape_of.hpp"
+#include "direct_search.hpp"
 #include "group_costs.hpp"
 #include "kernel_list.hpp"
 
@@ -13,6 +14,9 @@ namespace gemm::detail {
 namespace {
 
 constexpr Cluster clusters[] = {{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}};
+
+// Below this, f32's own sums have so few roundings that split precision could have over twice their error.
+constexpr Index least_split_k = 512;
 
 // A kernel and an orientation, before a cluster and a split of K are chosen.
 struct Basis {
@@ -174,13 +178,15 @@ private:
     const Plan* first = nullptr;
     for (const BuiltInKernel& kernel : built_in_table(gpu_.arch)) {
       const Plan& plan = kernel.set.build.plan;
-      if (r.kernel != nullptr && r.kernel != &kernel) continue;
+      if (kernel.is_direct() || (r.kernel != nullptr && r.kernel != &kernel)) continue;
+      if (plan.split_precision && (!r.split_precision || (r.kernel == nullptr && r.shape.k < least_split_k))) continue;
       if (plan.shared.total_bytes > gpu_.shared_bytes || (plan.fast_accumulation && !r.fast_accumulation)) continue;
       if (!suits_groups(plan, r.shape)) continue;
       const Repacking a = repacking(kernel, r, 0);
       const Repacking b = repacking(kernel, r, 1);
       if (kernel.set.variants.find({a.type, b.type, a.k_major, b.k_major, r.popcount == Popcount::of_xor}) < 0)
         continue;
+      if (r.shape.batch_invariant && r.kernel == nullptr && plan.warp_tile.k != plan.tile.k) continue;
       if (first == nullptr) first = &plan;
       // The same instructions over the same slices of K give the same bits, whatever the tile.
       if (r.shape.batch_invariant && (plan.math != first->math || promotes(plan) != promotes(*first) ||
@@ -292,16 +298,19 @@ Request request_of(const Problem& problem, const BuiltInKernel* kernel, Index ro
           .pointer_arrays = {problem.a.is_pointer_array(), problem.b.is_pointer_array()},
           .reads_operands = problem.reads_operands(),
           .fast_accumulation = options.fast_accumulation,
+          .split_precision = options.split_precision,
           .popcount = options.popcount,
           .split_k = options.split_k,
           .reduction = options.reduction,
-          .kernel = kernel,
+          .kernel = kernel != nullptr && kernel->is_direct() && !problem.reads_operands() ? nullptr : kernel,
           .room = room};
 }
 
 Status search_best(const Problem& problem, const Request& request, const Gpu& gpu, Decision& best) {
   Search search(problem, request, gpu);
-  if (search.find_best(best)) return {};
+  search.find_best(best);
+  improve_with_direct(problem, request, gpu, best);
+  if (best.kernel != nullptr) return {};
   std::vector<Decision> all;
   GEMM_TRY(search.list_all(all));
   best = all.front();
@@ -309,6 +318,7 @@ Status search_best(const Problem& problem, const Request& request, const Gpu& gp
 }
 
 Status search_all(const Problem& problem, const Request& request, const Gpu& gpu, std::vector<Decision>& all) {
+  list_direct(problem, request, gpu, all);
   return Search(problem, request, gpu).list_all(all);
 }
 

@@ -16,6 +16,7 @@ struct Request {
   bool pointer_arrays[2] = {};
   bool reads_operands = false;
   bool fast_accumulation = false;
+  bool split_precision = false;
   Popcount popcount = Popcount::of_and;
   int split_k = 0;
   Reduction reduction = Reduction::automatic;

@@ -57,8 +57,8 @@ add_tables(gemm_test_kernels configs/policies.hpp
            hopper_layouts:8:90 hopper_odd_tiles:4:90 pingpong_clusters:2:90
            mma_sm80:4:80 mma_sm75:4:75 wmma_sm80:2:80 wmma_sm75:5:75)
 add_tables(gemm_test_kernels configs/formats.hpp
-           formats_tma:7:90 formats_cp_async:1:90 formats_sm89:1:80 formats_sm80:7:80 formats_sm75:3:75
-           formats_simt:7:75)
+           formats_tma:7:90 formats_cp_async:1:90 formats_split:2:90 formats_sm89:1:80 formats_sm80:7:80
+           formats_sm75:3:75 formats_simt:7:75)
 add_tables(gemm_test_kernels configs/groups.hpp
            grouped_sm90:4:90 grouped_sm80:1:80 grouped_sm75:1:75 grouped_with_functor:1:90:MaskedSum)
 
@@ -78,7 +78,7 @@ set_target_properties(gemm-device-tests PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
 set_source_files_properties(harness/main.cpp catalog.cpp c_routes.cpp ${suite_sources} PROPERTIES COMPILE_OPTIONS -O0)
 
 foreach(suite required simt-half wmma split-k policies built-ins formats epilogue edge options random small harness
-              scratch green training groups)
+              scratch green training groups direct wide)
   add_device_test(gemm-device-tests ${suite})
 endforeach()
 

@@ -73,6 +73,7 @@ gemm_status with_structs(const Call& call, auto function) {
   options.popcount = static_cast<gemm_popcount>(from.popcount);
   options.tf32 = from.tf32 ? 1 : 0;
   options.fast_accumulation = from.fast_accumulation ? 1 : 0;
+  options.split_precision = from.split_precision ? 1 : 0;
   options.kernel = kernel.empty() ? nullptr : kernel.c_str();
   return function(&a, &b, &d, &options);
 }

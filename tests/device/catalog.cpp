@@ -39,7 +39,7 @@ Routes kernels(Group group) {
   case Group::mma: return from<mma_sm80, mma_sm75>();
   case Group::wmma: return from<wmma_sm80, wmma_sm75>();
   case Group::formats:
-    return from<formats_tma, formats_cp_async, formats_sm89, formats_sm80, formats_sm75, formats_simt>();
+    return from<formats_tma, formats_cp_async, formats_split, formats_sm89, formats_sm80, formats_sm75, formats_simt>();
   case Group::foreign: return from<foreign>();
   case Group::grouped:
     return joined({from<grouped_sm90, grouped_sm80, grouped_sm75>(), through_each<grouped_with_functor, MaskedSum>()});
@@ -97,6 +97,7 @@ Case Format::into(Type output, Case test) const {
   test.options.tf32 = tf32;
   test.options.fast_accumulation = fast_accumulation;
   test.options.popcount = popcount;
+  test.options.split_precision = split_precision;
   return test;
 }
 
@@ -108,6 +109,8 @@ std::vector<Format> all_formats() {
                               {Type::f64},
                               {Type::c32},
                               {Type::c64},
+                              {.a = Type::f32, .split_precision = true},
+                              {.a = Type::c32, .split_precision = true},
                               {Type::b1},
                               {.a = Type::b1, .popcount = Popcount::of_xor}};
   for (const auto& [first, second] : {std::pair{Type::s8, Type::u8}, {Type::s4, Type::u4}, {Type::e4m3, Type::e5m2}})

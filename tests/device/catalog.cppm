@@ -55,11 +55,12 @@ struct Format {
   bool tf32 = false;
   bool fast_accumulation = false;
   Popcount popcount = Popcount::of_and;
+  bool split_precision = false;
 
   // Whether this build has it on this GPU.
   [[nodiscard]] bool available() const;
   // Whether matmul has kernels for it with groups, if it is available.
-  [[nodiscard]] bool has_groups() const { return !tf32 && !is_integer(a) && !is_complex(a); }
+  [[nodiscard]] bool has_groups() const { return !tf32 && !split_precision && !is_integer(a) && !is_complex(a); }
   // The accumulator's type comes first.
   [[nodiscard]] std::vector<Type> outputs() const;
   // `test` in this format.

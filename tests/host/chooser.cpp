@@ -295,6 +295,34 @@ TEST_CASE("a deep f64 product with a tiny D needs no copy of its operands") {
   CHECK((!choice.repacks_b && choice.workspace_bytes <= scratch_limit_bytes));
 }
 
+TEST_CASE("thin and tiny products go to a direct kernel, and large ones do not") {
+  const auto is_direct = [](int m, int n, int k, int batches) {
+    const auto view = [&](int rows, int columns) {
+      return AnyMutableView(Type::f32, nullptr, rows, columns).batched(batches, std::int64_t{rows} * columns);
+    };
+    return choose(view(m, k), view(k, n), view(m, n), {}, typical_gpu).kernel.starts_with("direct");
+  };
+  CHECK(is_direct(3, 2, 5'000'000, 1));
+  CHECK(is_direct(5'000'000, 3, 2, 1));
+  CHECK(is_direct(2, 3, 4, 700'000));
+  CHECK(!is_direct(900, 900, 900, 1));
+}
+
+TEST_CASE("split precision is used only on request" * doctest::skip(build_arch != Arch::sm90)) {
+  for (const Type type : {Type::f32, Type::c32}) {
+    const auto splits = [&](int k, const Options& options) {
+      const Choice choice =
+          choose({type, nullptr, 2000, k}, {type, nullptr, k, 2000}, {type, nullptr, 2000, 2000}, options, Gpu{});
+      REQUIRE_OK(choice.status);
+      return choice.config.split_precision;
+    };
+    CHECK(splits(2000, {.split_precision = true}));
+    CHECK(!splits(2000, {}));
+    CHECK(!splits(100, {.split_precision = true}));
+    CHECK(!splits(2000, {.batch_invariant = true, .split_precision = true}));
+  }
+}
+
 TEST_CASE("a split and a reduction that are asked for are used") {
   Random random(15);
   for (int draw = 0; draw < 2000; ++draw) {

@@ -24,7 +24,7 @@ std::set<Arch> architectures(const Gpu& gpu, Type input, Type output, const Opti
   for (const Choice& choice : choices(gpu, input, output, options)) {
     REQUIRE_OK(check(choice.config));
     REQUIRE(plan(choice.config).shared.total_bytes <= gpu.shared_bytes);
-    found.insert(choice.config.arch);
+    if (!choice.kernel.starts_with("direct")) found.insert(choice.config.arch); // those are the same for every GPU
   }
   return found;
 }

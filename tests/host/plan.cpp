@@ -47,6 +47,7 @@ Config plausible_config(Random& random) {
   sometimes(5, config.warp_tile, Tile{16 * random.between(1, 4), 16 * random.between(1, 4), random.among({0, 8, 16})});
   sometimes(20, config.instruction, random.among({Tile{16, 16, 16}, Tile{32, 8, 16}, Tile{8, 32, 16}}));
   sometimes(20, config.fast_accumulation, true);
+  sometimes(format.input == Type::f32 || format.input == Type::c32 ? 4 : 50, config.split_precision, true);
   sometimes(5, config.groups, random.among({Groups::along_m, Groups::along_k}));
   sometimes(config.groups == Groups::along_m ? 2 : 50, config.gather, true);
   return config;
@@ -81,7 +82,8 @@ void require_keeps_what_was_asked(const Config& asked, const Plan& planned) {
 void require_fits_the_hardware(const Plan& p) {
   REQUIRE(p.math != Math::automatic);
   REQUIRE(divides(p.warp_tile, p.tile));
-  REQUIRE(divides(p.instruction, p.math == Math::wgmma ? p.tile : p.warp_tile));
+  const int parts = p.split_precision && p.a.type == Type::c32 ? 2 : 1; // each has a column of the instruction
+  REQUIRE(divides(p.instruction, p.math == Math::wgmma ? Tile{p.tile.m, parts * p.tile.n, p.tile.k} : p.warp_tile));
   REQUIRE((p.threads >= 32 && p.threads <= 1024 && p.threads % 32 == 0));
   REQUIRE((p.accumulator_registers < p.registers && p.registers <= 255));
   REQUIRE((p.cluster.m * p.cluster.n <= (p.loader == Loader::tma ? 8 : 1)));
@@ -99,7 +101,7 @@ void require_fits_the_hardware(const Plan& p) {
 
 void require_fits_hopper(const Plan& p) {
   const bool aligned = p.a.alignment * bits(p.a.type) == 128 && p.b.alignment * bits(p.b.type) == 128;
-  REQUIRE(p.loader == (aligned ? Loader::tma : Loader::cp_async));
+  REQUIRE(p.loader == (aligned && !p.split_precision ? Loader::tma : Loader::cp_async));
   REQUIRE((p.store != Store::tma || p.d.alignment * bits(p.d.type) == 128));
   REQUIRE(p.schedule != Schedule::automatic);
   for (const int swizzle : {p.a_swizzle_bytes, p.b_swizzle_bytes})
@@ -115,6 +117,17 @@ void require_fits_hopper(const Plan& p) {
   REQUIRE(shared.staging_offset >= p.stages * shared.stage_bytes);
   REQUIRE(shared.barrier_offset >= shared.staging_offset + shared.staging_bytes);
   REQUIRE(shared.total_bytes >= shared.barrier_offset + 2 * 8 * p.stages);
+}
+
+TEST_CASE("SIMT loads wide elements by cp.async when it has over two stages") {
+  const auto loader = [](Type type, Arch arch, int stages) {
+    return plan({.arch = arch, .a = {type}, .b = {type}, .d = {type}, .math = Math::simt, .stages = stages}).loader;
+  };
+  CHECK(loader(Type::f32, Arch::sm80, 3) == Loader::cp_async);
+  CHECK(loader(Type::c32, Arch::sm90, 4) == Loader::cp_async);
+  CHECK(loader(Type::f32, Arch::sm80, 0) == Loader::registers);
+  CHECK(loader(Type::f32, Arch::sm75, 3) == Loader::registers);
+  CHECK(loader(Type::f16, Arch::sm80, 3) == Loader::registers);
 }
 
 constexpr Config aligned_to(int elements, Arch arch) {

@@ -225,3 +225,19 @@ TEST_CASE("gather_cluster") {
   check_rule<gathering, &Config::cluster, Cluster{1, 2}, Cluster{2, 1}>(
       {Rule::gather_cluster, "ValidCluster", "cluster.n is 2", 2, 1});
 }
+
+TEST_CASE("split_precision") {
+  constexpr Config split = with(config_for(Type::c32, Type::c32, Arch::sm90), &Config::split_precision, true);
+  check_rule<hopper, &Config::split_precision, true, false>(
+      {Rule::split_precision, "ValidTile", "but this is f16 on wgmma"});
+  check_rule<split, &Config::math, Math::simt, Math::wgmma>(
+      {Rule::split_precision, "ValidTile", "but this is c32 on simt"});
+}
+
+TEST_CASE("split_tile") {
+  constexpr Config split = with(config_for(Type::f32, Type::f32, Arch::sm90), &Config::split_precision, true);
+  check_rule<split, &Config::tile, Tile{128, 96, 32}, Tile{128, 64, 32}>(
+      {Rule::split_tile, "ValidTile", "tile.n is 96, but split_precision needs 64", 96, 64});
+  check_rule<split, &Config::tile, Tile{128, 64, 16}, Tile{128, 64, 32}>(
+      {Rule::split_tile, "ValidTile", "tile.k is 16", 16, 32});
+}

@@ -143,6 +143,7 @@ TEST_CASE("types that do not go together") {
 
 TEST_CASE("an option for another type") {
   CHECK(refusal({.tf32 = true}) == "tf32 is for f32 operands, but A is f16");
+  CHECK(refusal({.split_precision = true}) == "split_precision is for f32 and c32 operands, but A is f16");
   CHECK(refusal({.fast_accumulation = true}) == "fast_accumulation is for fp8 operands, but A is f16");
   CHECK(refusal({.popcount = Popcount::of_xor}) == "popcount is for b1 operands, but A is f16");
 }

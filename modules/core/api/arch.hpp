@@ -38,7 +38,7 @@ constexpr int first_arch(Math math, Type type) {
     switch (type) { // clang-format off
     case Type::f16: case Type::s8: case Type::u8: return {90, 75, 75, 75};
     case Type::bf16:                              return {90, 80, 80, 75};
-    case Type::tf32:                              return {90, 80,  0,  0};
+    case Type::tf32:                              return {90, 80,  0, 80};
     case Type::e4m3: case Type::e5m2:             return {90, 89,  0, 75};
     case Type::s4: case Type::u4: case Type::b1:  return { 0, 75,  0,  0};
     case Type::f64: case Type::c64:               return { 0, 80,  0, 75};
@@ -61,9 +61,10 @@ constexpr Arch oldest_gpu(const Config& plan) {
   return static_cast<Arch>(max(80, first_arch(plan.math, plan.a.type)));
 }
 
-// wgmma and ldmatrix transpose only 16-bit elements. Elements of 64 bits or more are loaded one by one.
-constexpr bool reads_either_order(Math math, Type type) {
-  return math == Math::simt || bits(type) == 16 || bits(type) >= 64;
+// wgmma and ldmatrix transpose only 16-bit elements. Elements of 64 bits or more are loaded one by one, as are
+// those that are split.
+constexpr bool reads_either_order(const Config& plan, Type type) {
+  return plan.math == Math::simt || plan.split_precision || bits(type) == 16 || bits(type) >= 64;
 }
 
 } // namespace detail

@@ -71,9 +71,13 @@ constexpr void check_types(Checker& check, const Config& c) {
   check.require(c.accumulator == format(input).accumulator || (input == Type::f16 && c.accumulator == Type::f16),
                 Rule::accumulator_type);
   check.require(can_store(c.accumulator, c.d.type), Rule::output_type);
-  check.require(first_arch(c.math, input) != 0, Rule::math_for_type);
-  check.require(has_instruction(c.arch, c.math, input), Rule::math_on_arch, "arch", static_cast<int>(c.arch),
-                first_arch(c.math, input));
+  check.require(!c.split_precision || ((input == Type::f32 || input == Type::c32) && c.math == Math::wgmma &&
+                                       c.schedule == Schedule::cooperative && c.groups == Groups::none),
+                Rule::split_precision);
+  const Type multiplied = c.split_precision ? Type::tf32 : input;
+  check.require(first_arch(c.math, multiplied) != 0, Rule::math_for_type);
+  check.require(has_instruction(c.arch, c.math, multiplied), Rule::math_on_arch, "arch", static_cast<int>(c.arch),
+                first_arch(c.math, multiplied));
   check.require(!c.fast_accumulation || (is_fp8(input) && c.math == Math::wgmma), Rule::fast_accumulation);
 }
 
@@ -81,7 +85,7 @@ constexpr void check_operand(Checker& check, const Config& c, const Operand& ope
                              const char* order_field, Order k_major) {
   check.require(c.math == Math::simt || alignment_bytes(operand) >= 4, Rule::alignment_for_math, alignment_field,
                 operand.alignment, 32 / bits(operand.type));
-  check.require(operand.order == k_major || reads_either_order(c.math, operand.type), Rule::operand_order, order_field,
+  check.require(operand.order == k_major || reads_either_order(c, operand.type), Rule::operand_order, order_field,
                 static_cast<int>(operand.order), static_cast<int>(k_major));
 }
 
@@ -105,6 +109,12 @@ constexpr void check_hopper(Checker& check, const Config& asked, const Plan& p) 
   // f16 accumulators come four registers at a time, and integer wgmma skips odd multiples of 8.
   const bool coarse_n = p.accumulator == Type::f16 || (p.accumulator == Type::s32 && p.warp_tile.n > 24);
   const int warpgroup_step = (coarse_n ? 16 : 8) * (p.schedule == Schedule::cooperative_n ? 2 : 1);
+  if (p.split_precision) {
+    const auto columns = static_cast<int>(std::bit_floor(static_cast<unsigned>(max(p.tile.n, 32))));
+    check.equal_or_default(Rule::split_tile, "tile.m", p.tile.m, 128);
+    check.equal_or_default(Rule::split_tile, "tile.n", p.tile.n, min(columns, 128 / words(p.a.type)));
+    check.equal_or_default(Rule::split_tile, "tile.k", p.tile.k, 1024 / bits(p.a.type));
+  }
   check.multiple(Rule::tile_multiple, "tile.m", p.tile.m, 64);
   check.multiple(Rule::tile_multiple, "tile.n", p.tile.n,
                  is_k_major_b(p.b.order) ? warpgroup_step : mn_major_columns_step(p));
@@ -132,7 +142,7 @@ constexpr int multistage_registers(const Plan& p) {
   const int bookkeeping = p.groups == Groups::none ? 48 : 64;
   if (p.math == Math::simt) // one k of operands, and the elements in flight
     return p.accumulator_registers + bookkeeping + (p.warp_tile.m / 8 + p.warp_tile.n / 4) * words(p.accumulator) +
-           elements * (words(p.a.type) + 1);
+           (p.loader == Loader::registers ? elements * (words(p.a.type) + 1) : 0);
   const int in_flight = p.loader == Loader::registers ? ceil_div(k_bytes(p, elements), 4) : 0;
   const int addresses = p.math == Math::wmma ? p.warp_tile.k / 8 : 0; // of its unrolled steps
   return p.accumulator_registers + bookkeeping + addresses + edges / 2 * (p.a.type == Type::c64 ? 2 : 1) + in_flight -

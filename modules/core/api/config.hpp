@@ -50,6 +50,7 @@ struct Config {
   bool fast_accumulation = false;
   Groups groups = Groups::none; // the kernel runs only products that are grouped in this way
   bool gather = false;          // and reads A's rows through Options::gather
+  bool split_precision = false; // f32 or c32 on wgmma, as sums of tf32 pieces
   constexpr bool operator==(const Config&) const = default;
 };
 

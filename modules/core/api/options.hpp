@@ -51,6 +51,9 @@ struct Options {
   AnyView gather{};                 // along M: the row of A that each row of D takes; zeros if A has no such row
   bool zero_ungrouped_rows = false; // along M: set D's rows past the last end to 0, instead of leaving them
   bool interleaved_gates = false;   // a gated activation's gate and up columns take turns in B
+
+  // For matmul: f32 and c32 operands may be multiplied on the tensor cores, as sums of tf32 pieces.
+  bool split_precision = false;
 };
 
 namespace detail {

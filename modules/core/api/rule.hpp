@@ -38,6 +38,8 @@ enum class Rule {
   grouped_order = 29,
   gather_needs_groups = 30,
   gather_cluster = 31,
+  split_precision = 32,
+  split_tile = 33,
 };
 
 namespace detail {
@@ -84,6 +86,8 @@ constexpr RuleFacts facts(Rule rule) {
   case Rule::grouped_order:         return {"grouped_order",         RuleGroup::alignment};
   case Rule::gather_needs_groups:   return {"gather_needs_groups",   RuleGroup::schedule};
   case Rule::gather_cluster:        return {"gather_cluster",        RuleGroup::cluster};
+  case Rule::split_precision:       return {"split_precision",       RuleGroup::tile};
+  case Rule::split_tile:            return {"split_tile",            RuleGroup::tile};
   } // clang-format on
   return {"unknown", RuleGroup::all};
 }
@@ -169,6 +173,13 @@ private:
       return text(field, " is ", static_cast<Order>(value), ", but ", c.gather ? "gathering" : "TMA",
                   " cannot start a group inside a line and needs ", static_cast<Order>(limit),
                   "; matmul takes any order");
+    case Rule::split_precision:
+      return text("it is for f32 and c32 on wgmma's cooperative schedule, without groups, but this is ", c.a.type,
+                  " on ", c.math, c.math == Math::wgmma ? text(" ", c.schedule) : text(),
+                  c.groups == Groups::none ? "" : " with groups");
+    case Rule::split_tile:
+      return text(is, ", but split_precision needs ", limit, " here; its tiles are 128 rows by 128 bytes of K, with ",
+                  detail::is_complex(c.a.type) ? "32 or 64" : "32, 64 or 128", " columns");
     case Rule::gather_needs_groups: return text("groups is ", c.groups, ", but gather needs along_m");
     case Rule::gather_cluster: return text(is, ", but blocks cannot share gathered rows, so the limit is ", limit);
     }

@@ -76,6 +76,9 @@ constexpr Status validate_types(const Problem& problem) {
   if (!can_store(accumulator, d.type))
     return unsupported("D is ", d.type, ", which cannot take the ", accumulator, " sums of ", a.type, " operands");
   if (options.tf32 && a.type != Type::f32) return invalid("tf32 is for f32 operands, but A is ", a.type);
+  if (options.split_precision && a.type != Type::f32 && a.type != Type::c32)
+    return invalid("split_precision is for f32 and c32 operands, but A is ", a.type);
+  if (options.split_precision && options.tf32) return invalid("tf32 and split_precision exclude each other");
   if (options.fast_accumulation && !is_fp8(a.type))
     return invalid("fast_accumulation is for fp8 operands, but A is ", a.type);
   if (!is_known(options.popcount)) return invalid("popcount is neither of_and nor of_xor");

@@ -120,6 +120,7 @@ constexpr void fill_in(Tile& tile, Tile value) {
 constexpr Config resolve_policy(Config config) {
   for (Operand* operand : {&config.a, &config.b, &config.d}) fill_in(operand->alignment, 128 / bits(operand->type));
   if (config.accumulator == Type::automatic) config.accumulator = format(config.a.type).accumulator;
+  if (config.split_precision && config.math == Math::automatic) config.math = Math::wgmma;
   if (config.math != Math::automatic) return config;
   const auto offers = [&](Math math) { return has_instruction(config.arch, math, config.a.type); };
   const bool copyable = min(alignment_bytes(config.a), alignment_bytes(config.b)) >= 4; // cp.async's least
@@ -145,7 +146,8 @@ constexpr int loaded_columns(const Plan& plan, bool k_major) {
 
 constexpr void plan_swizzled_stage(Plan& plan) {
   const int columns = loaded_columns(plan, is_k_major_b(plan.b.order));
-  plan_stage(plan, plan.tile.m * k_bytes(plan, plan.tile.k), columns * k_bytes(plan, plan.tile.k));
+  const int pieces = plan.split_precision ? 2 * words(plan.a.type) : 1; // a complex number becomes a real 2 x 2 matrix
+  plan_stage(plan, plan.tile.m * k_bytes(plan, plan.tile.k), pieces * columns * k_bytes(plan, plan.tile.k));
   if (plan.math == Math::wmma) return; // its loads know no swizzle
   plan.a_swizzle_bytes = swizzle_bytes(plan.a.type, is_k_major_a(plan.a.order), plan.tile.m, plan.tile.k);
   plan.b_swizzle_bytes = swizzle_bytes(plan.b.type, is_k_major_b(plan.b.order), columns, plan.tile.k);
@@ -153,11 +155,13 @@ constexpr void plan_swizzled_stage(Plan& plan) {
 
 // One producer warpgroup fills a pipeline of stages for two consumer warpgroups.
 constexpr void plan_hopper(Plan& plan) {
-  const bool tma = min(alignment_bytes(plan.a), alignment_bytes(plan.b)) >= 16;
+  const bool tma = min(alignment_bytes(plan.a), alignment_bytes(plan.b)) >= 16 && !plan.split_precision;
   plan.loader = tma ? Loader::tma : Loader::cp_async;
-  plan.store = alignment_bytes(plan.d) >= 16 ? Store::tma : Store::registers;
+  plan.store = alignment_bytes(plan.d) >= 16 && !is_complex(plan.d.type) ? Store::tma : Store::registers;
   if (tma && plan.tile == Tile{} && plan.cluster == Cluster{} && plan.groups != Groups::along_m) plan.cluster = {2, 1};
   const bool narrow = promotes(plan) || plan.schedule == Schedule::pingpong || plan.tile.m > 128;
+  if (plan.split_precision) fill_in(plan.tile.n, 128 / words(plan.a.type));
+  if (plan.split_precision && plan.schedule == Schedule::automatic) plan.schedule = Schedule::cooperative;
   fill_in(plan.tile, {128, narrow ? 128 : 256, 1024 / bits(plan.a.type)});
   if (plan.schedule == Schedule::automatic)
     plan.schedule = plan.tile.m % 128 == 0 ? Schedule::cooperative : Schedule::pingpong;
@@ -166,6 +170,10 @@ constexpr void plan_hopper(Plan& plan) {
   plan.instruction = {64, plan.warp_tile.n, 256 / bits(plan.a.type)};
   plan.threads = 384;
   plan.accumulator_registers = (plan.warp_tile.m + (promotes(plan) ? 16 : 0)) * plan.warp_tile.n / 32;
+  if (plan.split_precision) { // the sums of a k-tile beside the total, and A's pieces
+    plan.instruction.n *= words(plan.a.type);
+    plan.accumulator_registers = plan.instruction.n + 32;
+  }
 
   plan_swizzled_stage(plan);
   if (plan.gather) plan.stage[0].loader = Loader::cp_async;
@@ -186,10 +194,16 @@ constexpr void plan_hopper(Plan& plan) {
 
   // setmaxnreg moves registers from the producer to the consumers, in steps of 8.
   const int pool = 3 * (registers_per_sm / (plan.threads * plan.blocks_per_sm) / 8 * 8);
-  plan.producer_registers = (tma ? 24 : 72) + (plan.groups == Groups::along_m ? 16 : 0); // for finding a tile's group
+  plan.producer_registers = (tma                    ? 24
+                             : plan.split_precision ? 88
+                                                    : 72) +
+                            (plan.groups == Groups::along_m ? 16 : 0); // for finding a tile's group
   plan.registers = (pool - plan.producer_registers) / 16 * 8;
   plan.producer_registers = pool - 2 * plan.registers;
 }
+
+// f32, f64 and complex, whose sums have the operands' own type.
+constexpr bool is_wide(const Config& plan) { return plan.a.type == plan.accumulator && bits(plan.a.type) >= 32; }
 
 // Of a multistage kernel. fp8 on mma holds the sum of a short run of K beside the total.
 constexpr int registers_per_sum(const Config& plan) {
@@ -217,7 +231,9 @@ constexpr void plan_multistage(Plan& plan) {
   const bool simt = plan.math == Math::simt;
   const int accumulator_words = words(plan.accumulator);
   const int element_bits = bits(plan.a.type);
-  plan.loader = !simt && limits(plan.arch).cp_async ? Loader::cp_async : Loader::registers;
+  // cp.async cannot convert, and SIMT takes it only to fill more stages than registers can.
+  const bool copies = !simt || (is_wide(plan) && plan.stages > 2);
+  plan.loader = copies && limits(plan.arch).cp_async ? Loader::cp_async : Loader::registers;
   const int tile_k = simt ? 8 : (element_bits >= 64 ? 1024 : 512) / element_bits;
   fill_in(plan.tile, {accumulator_words == 4 ? 64 : 128,
                       simt                    ? 128 / accumulator_words
@@ -230,7 +246,11 @@ constexpr void plan_multistage(Plan& plan) {
   const Tile grid = warp_grid(plan);
   plan.threads = 32 * min(Index{grid.m} * grid.n * grid.k, 1024);
   plan.accumulator_registers = plan.warp_tile.m * plan.warp_tile.n / 32 * registers_per_sum(plan);
-  plan.registers = min(255, registers_per_sm / round_up(plan.threads, 128) / 8 * 8);
+  // Small tiles of wide elements wait mostly for memory and need few registers, so more of them share an SM.
+  constexpr int light_threads = 384;
+  const bool is_light = is_wide(plan) && plan.loader == Loader::cp_async && plan.accumulator_registers <= 32 &&
+                        plan.threads == 128 && plan.groups == Groups::none;
+  plan.registers = min(255, registers_per_sm / round_up(is_light ? light_threads : plan.threads, 128) / 8 * 8);
 
   // SIMT keeps its tiles in the accumulator's type, with 4 elements of padding for each k.
   const int line_bytes = plan.tile.k * bytes(plan.accumulator);
@@ -244,7 +264,8 @@ constexpr void plan_multistage(Plan& plan) {
   const int partial_bytes = grid.k > 1 ? plan.tile.m * plan.tile.n * 4 * accumulator_words : 0;
   shared.total_bytes = max(plan.stages * shared.stage_bytes, shared.staging_bytes + partial_bytes);
   const int by_shared_memory = (limits(plan.arch).shared_bytes + 1024) / (shared.total_bytes + 1024);
-  plan.blocks_per_sm = max(1, min(by_shared_memory, registers_per_sm / 256 / plan.threads));
+  const int by_registers = (is_light ? light_threads : registers_per_sm / 256) / plan.threads;
+  plan.blocks_per_sm = max(1, min(by_shared_memory, by_registers));
 }
 
 // For a Config whose numbers are in range, which check() sees to.

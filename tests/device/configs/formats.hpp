@@ -24,6 +24,12 @@ inline constexpr Config formats_cp_async[] = {
 };
 static_assert(planned_as(formats_cp_async, Math::wgmma, Loader::cp_async));
 
+inline constexpr Config formats_split[] = {
+    make(Arch::sm90, "NTN", all(Type::f32), {.tile = {128, 32}, .split_precision = true}, {1, 1, 1}),
+    make(Arch::sm90, "TTT", all(Type::c32), {.tile = {128, 32}, .stages = 2, .split_precision = true}),
+};
+static_assert(planned_as(formats_split, Math::wgmma, Loader::cp_async));
+
 inline constexpr Config formats_sm89[] = {
     make(Arch::sm89, "TNT", {Type::e4m3, Type::e5m2, Type::f32}, {.math = Math::mma}),
 };

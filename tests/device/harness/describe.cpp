@@ -42,6 +42,7 @@ std::string settings(const Options& options) {
          named("reduction", options.reduction) + flag("batch_invariant", options.batch_invariant) +
          number("max_sms", options.max_sms) + named("popcount", options.popcount) + flag("tf32", options.tf32) +
          flag("fast_accumulation", options.fast_accumulation) + flag("interleaved_gates", options.interleaved_gates) +
+         flag("split_precision", options.split_precision) +
          (options.kernel.empty() ? "" : std::format(" kernel={}", options.kernel));
 }
 

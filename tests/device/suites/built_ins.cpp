@@ -99,6 +99,7 @@ TEST_SUITE("built-ins") {
     Cases cases;
     for (const BuiltIn& kernel : built_ins) {
       if (kernel.config.groups != Groups::none) continue;
+      if (kernel.name.starts_with("direct")) continue; // they have a suite of their own
       const std::size_t before = cases.size();
       Coverage coverage;
       for (const Format& format : all_formats())

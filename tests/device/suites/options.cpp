@@ -139,7 +139,9 @@ TEST_SUITE("options") {
   TEST_CASE("one batch's short last panel starts where the next one's first does") {
     Cases cases;
     add(cases, {through_matmul()},
-        {.shape = {8100, 8, 4097, 2}, .a = {.alignment = 1, .batch_gap = Index{-4004} * 4097}});
+        {.shape = {8100, 8, 4097, 2},
+         .a = {.alignment = 1, .batch_gap = Index{-4004} * 4097},
+         .options = {.batch_invariant = true}}); // a direct kernel would need no panels
     expect_right(cases);
   }
 

@@ -66,7 +66,7 @@ TEST_SUITE("groups") {
         Case test = format.into(format.outputs().front(),
                                 in_layout(layout, {.shape = {37, 41, 75, 3}, .in_place = true, .beta = 2}));
         if (layout % 3 == 0) test = misaligned(test);
-        const bool in_blas = !format.tf32 && !format.fast_accumulation;
+        const bool in_blas = !format.tf32 && !format.fast_accumulation && !format.split_precision;
         add(cases, {in_blas ? through_batched_blas() : through_matmul()}, with_arrays(of_all, test));
       }
     expect_right(cases);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <string_view>
 #include <vector>
 
 import catalog;
@@ -59,6 +60,28 @@ TEST_SUITE("small") {
     expect_tight(cases);
   }
 
+  TEST_CASE("small: the direct kernels, and split precision") {
+    Cases cases;
+    constexpr Layout packed{.alignment = 1, .offset = 1};
+    for (const char* kernel :
+         {"direct-1x1", "direct-4x1", "direct-2x2", "direct-4x4", "direct-shallow-1x1", "direct-shallow-8x1"})
+      for (const Shape shape : {Shape{3, 5, 3, 50}, {37, 3, 201}})
+        for (const Type type : {Type::f16, Type::f64}) {
+          const Case test{
+              .shape = shape,
+              .a = packed,
+              .b = packed,
+              .d = packed,
+              .beta = 2,
+              .options = {.split_k = shape.k > 100 && !std::string_view(kernel).starts_with("direct-shallow") ? 2 : 1,
+                          .kernel = kernel}};
+          add(cases, {through_matmul()},
+              Format{type}.into(type, in_layout(static_cast<int>(cases.size() * 3 / 2), test)));
+        }
+    add(cases, kernels([](const Plan& plan) { return plan.split_precision; }), {.shape = {131, 35, 101}, .beta = 2});
+    expect_tight(cases);
+  }
+
   TEST_CASE("small: groups, with good and with bad ends and indices") {
     Cases cases;
     const auto add_both = [&](const Route& route, Grouping grouping, Case test) {
@@ -109,8 +132,11 @@ TEST_SUITE("small") {
 
   TEST_CASE("small: matmul repacks and transposes and widens") {
     Cases cases;
-    const Case unaligned{
-        .shape = {19, 21, 37}, .a = {.alignment = 1, .offset = 1}, .b = {.alignment = 1}, .d = {.alignment = 1}};
+    const Case unaligned{.shape = {19, 21, 37},
+                         .a = {.alignment = 1, .offset = 1},
+                         .b = {.alignment = 1},
+                         .d = {.alignment = 1},
+                         .options = {.batch_invariant = true}}; // which no direct kernel is
     for (const Format format : {Format{Type::f16}, {Type::s8}, {Type::s4}})
       for (const int layout : {0, 7})
         add(cases, {through_matmul()}, format.into(Type::f16, in_layout(layout, unaligned)));

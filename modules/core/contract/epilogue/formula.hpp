@@ -31,7 +31,7 @@ struct Term {
   int column_stride = 0;
   Type type = Type::f32;
   Use use = Use::none;
-  Index past_pointers = -1; // as in AnyView. Only C and the residual can be pointer arrays
+  Index past_pointers = -1; // as in AnyView. Only C, the residual and D can be pointer arrays
 
   constexpr explicit operator bool() const { return use != Use::none; }
   [[nodiscard]] constexpr bool is_vector() const { return use == Use::scale || use == Use::bias; }
@@ -42,8 +42,9 @@ struct Term {
   }
 
   template <class Value> constexpr void store(Position at, Value value) const {
-    const Index element = at.batch * batch_stride + Index{at.row} * row_stride + Index{at.column} * column_stride;
-    visit(OutputsOf<Value>{}, type, [&]<class T>(T) { const_cast<T*>(data.as<T>())[element] = convert<T>(value); });
+    const Index element = Index{at.row} * row_stride + Index{at.column} * column_stride;
+    visit(OutputsOf<Value>{}, type,
+          [&]<class T>(T) { const_cast<T*>(matrix<T>(at.batch))[element] = convert<T>(value); });
   }
 };
 

@@ -21,7 +21,7 @@ struct PlainEpilogue {
 
   static constexpr bool fits(const Build& build) {
     const Plan& plan = build.plan;
-    return plan.store == Store::tma && !build.has_functor && element_bytes(build) > 1 &&
+    return plan.store == Store::tma && !build.has_functor && element_bytes(build) > 1 && !plan.split_precision &&
            (build.flexible || (plan.accumulator == Type::s32) == (plan.d.type == Type::s32));
   }
 

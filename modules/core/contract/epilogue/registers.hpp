@@ -25,7 +25,7 @@ template <bool gated> struct RegisterEpilogue {
 
   static constexpr bool fits(const Build& build) {
     const Plan& plan = build.plan;
-    return plan.math == Math::wgmma && !build.has_functor && (!gated || can_gate(plan)) &&
+    return plan.math == Math::wgmma && !is_complex(plan.a.type) && !build.has_functor && (!gated || can_gate(plan)) &&
            (build.flexible || takes(plan.d.type));
   }
 

@@ -41,7 +41,7 @@ struct Variants {
       for (const Type a : {input, partner})
         for (const Type b : {input, partner}) add({a, b});
     } else {
-      const int orders = reads_either_order(plan.math, input) ? 4 : 1;
+      const int orders = reads_either_order(plan, input) ? 4 : 1;
       for (const Type type : {input, Type::bf16}) {
         for (int order = 0; order < orders; ++order)
           if ((order % 2 == 0 || plan.tile.n % mn_major_columns_step(plan) == 0) && suits_groups(plan, order))
