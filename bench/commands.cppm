@@ -78,7 +78,8 @@ export gemm::Config parse_config(const Shape& formats, const ConfigText& text) {
       .instruction = parse_tile("--instruction", text.instruction),
       .fast_accumulation = formats.mode == Mode::fast_accumulation,
       .groups = groups_of(formats.mode),
-      .gather = gathers(formats.mode)};
+      .gather = gathers(formats.mode),
+      .split_precision = formats.mode == Mode::split_precision};
 }
 
 export gemm::Config built_in_config(const std::string& kernel) {
@@ -113,6 +114,7 @@ export struct Run {
   std::string kernels_path;
   bool shows_configs = false;
   bool shows_host_cost = false;
+  bool shows_distribution = false;
 };
 
 // Prints, as CSV, what would be chosen on an H100.
@@ -153,6 +155,7 @@ bool measure_shapes(const Run& run, Device& device) {
     if (run.shows_configs && first.best_us && first.best_us < first.gemm_us) print_choice("The fastest", first.best);
   }
   if (!run.shows_configs) report.print_groups();
+  if (run.shows_distribution) report.print_distribution();
   return report.all_ok();
 }
 

@@ -118,7 +118,7 @@ Owned<cublasLtMatmulDesc_t> describe(const Operands& operands, const Request& re
 struct Scalar {
   std::int32_t integer;
   std::array<float, 2> narrow;
-  std::array<double, 2> wide;
+  alignas(16) std::array<double, 2> wide; // cuBLAS reads it as a cuDoubleComplex
 
   explicit Scalar(float value) : integer(static_cast<std::int32_t>(value)), narrow{value}, wide{value} {}
 

@@ -31,6 +31,7 @@ enum class Mode {
   groups_k,
   pointer_array,
   bias,
+  split_precision,
 };
 
 constexpr bool applies_bias_gelu(Mode mode) { return mode == Mode::bias_gelu || mode == Mode::bias_gelu_keep; }

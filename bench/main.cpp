@@ -12,6 +12,7 @@ import bench.csv;
 import bench.output;
 import bench.shape;
 import bench.shapes_file;
+import bench.survey;
 import bench.timing;
 
 namespace {
@@ -23,6 +24,7 @@ constexpr auto examples = R"(Examples:
   gemm-bench --m 777 --n 4096 --k 14336 --input bf16 --all-kernels
   gemm-bench --m 4096 --n 4096 --k 4096 --kernel f16-pingpong-128x192
   gemm-bench --m 1024 --n 1536 --k 2048 --input bf16 --mode groups_m --groups 128
+  gemm-bench --survey 450 --rounds 3
   gemm-bench --explain --tile 128x256x64 --cluster 2x1 --stages 4
 
 A setting says what comes before each product. --all-kernels screens in the first.
@@ -57,6 +59,8 @@ struct Flags {
   std::vector<std::string> settings{"between"};
   bench::ShapeText problem;
   bench::ConfigText config;
+  int survey = 0;
+  std::uint64_t seed = 1;
   bool dry_run = false;
   bool list = false;
   bool explain = false;
@@ -94,9 +98,17 @@ void declare(CLI::App& app, Flags& flags) {
       with_default("--mode,--epilogue", problem.mode,
                    "none, bias, bias_gelu, swiglu, fast_accumulation (fp8), popcount_xor (b1), residual, accumulate, "
                    "bias_gelu_keep, swiglu_keep, gelu_gradient, gelu_gradient_sums, swiglu_gradient, amax, "
-                   "pointer_array, or with --groups: groups_m, gather, gather_swiglu or groups_k",
+                   "split_precision (f32 and c32), pointer_array, "
+                   "or with --groups: groups_m, gather, gather_swiglu or groups_k",
                    "MODE")};
   for (auto* format : formats) format->excludes(shapes);
+
+  heading("A survey");
+  auto* survey = app.add_option("--survey", flags.survey,
+                                "Draw N problems of all types, orders and sizes, and print the worst ratios");
+  survey->check(CLI::Range(1, 100000))->type_name("N")->excludes(shapes, m);
+  for (auto* format : formats) format->excludes(survey);
+  with_default("--seed", flags.seed, "Of the draw", "N")->check(CLI::NonNegativeNumber)->needs(survey);
 
   heading("Measuring");
   auto& method = flags.run.method;
@@ -126,7 +138,7 @@ void declare(CLI::App& app, Flags& flags) {
   dry_run->excludes(csv, kernels_csv, host_cost);
   auto* list = app.add_flag("--list", flags.list, "List the built-in kernels");
   auto* explain = app.add_flag("--explain", flags.explain, "Print a config's plan, or the rule that it breaks");
-  for (auto* alone : {list, explain}) alone->excludes(shapes, m, csv, all, host_cost, dry_run);
+  for (auto* alone : {list, explain}) alone->excludes(shapes, m, survey, csv, all, host_cost, dry_run);
   list->excludes(explain);
 
   heading("A config, with --input, --output, --layouts and --mode; 0 is automatic");
@@ -187,11 +199,14 @@ bool carry_out(Flags& flags) {
     bench::select(run.shapes, "group", &bench::Shape::group, flags.groups);
     bench::select(run.shapes, "name", &bench::Shape::name, flags.names);
     if (flags.groups.empty() && flags.names.empty()) run.shows_host_cost = true;
+  } else if (flags.survey > 0) {
+    run.shapes = bench::draw_survey(flags.survey, flags.seed);
+    run.shows_distribution = true;
   } else if (!flags.problem.m.empty()) {
     run.shapes = {bench::parse_shape(flags.problem)};
     run.shows_configs = true;
   } else if (!run.shows_host_cost || !run.results_path.empty() || run.method.all_kernels) {
-    bench::fail("there is nothing to measure: give --shapes, or --m, --n and --k; --help has examples");
+    bench::fail("there is nothing to measure: give --shapes, --survey, or --m, --n and --k; --help has examples");
   }
   check_outputs(flags);
   return flags.dry_run ? bench::dry_run(run) : bench::benchmark(run);

@@ -178,6 +178,28 @@ public:
     if (!all_ok()) say("{} of {} rows FAILED, and are not in the means.", total_ - count_ok(rows_), total_);
   }
 
+  // Of the first setting's ratios.
+  void print_distribution() const {
+    constexpr std::size_t most_named = 15;
+    std::vector<Result> rows;
+    std::ranges::copy_if(rows_, std::back_inserter(rows), [&](const Result& row) {
+      return row.setting == method_.settings.front() && row.fault.empty() && ratio(row);
+    });
+    if (rows.empty()) return;
+    std::ranges::sort(rows, {}, ratio);
+    const std::vector<double> ratios = figures(rows, ratio);
+    say("\n{} problems have a ratio, and their geometric mean is {}.", rows.size(), fixed(geometric_mean(ratios), 3));
+    for (const double bound : {0.6, 0.8, 0.9, 1.0, 1.25, 1.5, 2.0, 4.0}) {
+      const auto below = std::ranges::lower_bound(ratios, bound) - ratios.begin();
+      say("  below {:<4} {:>6} {:>7}", bound, below,
+          percent(static_cast<double>(below) / static_cast<double>(rows.size())));
+    }
+    say("The worst:");
+    for (const Result& row : rows | std::views::take(most_named))
+      say("  {} {:<{}} {:<{}} {:>8} us  {}", fixed(ratio(row), 3), row.shape.group, group_width_, row.shape.name,
+          name_width_, fixed(row.gemm_us, 2), describe(row.choice));
+  }
+
   [[nodiscard]] bool all_ok() const { return count_ok(rows_) == total_; }
 
 private:

@@ -22,7 +22,7 @@ std::string_view name(Mode mode) {
       "none",       "bias_gelu",      "swiglu",      "fast_accumulation", "popcount_xor",       "residual",
       "accumulate", "bias_gelu_keep", "swiglu_keep", "gelu_gradient",     "gelu_gradient_sums", "swiglu_gradient",
       "amax",       "groups_m",       "gather",      "gather_swiglu",     "groups_k",           "pointer_array",
-      "bias"};
+      "bias",       "split_precision"};
   return names.at(static_cast<std::size_t>(mode));
 }
 
@@ -103,12 +103,27 @@ Shape parse_formats(const ShapeText& text) {
   std::ranges::transform(layouts, shape.orders.begin(),
                          [](char letter) { return letter == 't' ? Order::row_major : Order::column_major; });
   if (!text.mode.empty())
-    shape.mode =
-        parse_name("mode", text.mode,
-                   {Mode::none, Mode::bias_gelu, Mode::swiglu, Mode::fast_accumulation, Mode::popcount_xor,
-                    Mode::residual, Mode::accumulate, Mode::bias_gelu_keep, Mode::swiglu_keep, Mode::gelu_gradient,
-                    Mode::gelu_gradient_sums, Mode::swiglu_gradient, Mode::amax, Mode::groups_m, Mode::gather,
-                    Mode::gather_swiglu, Mode::groups_k, Mode::pointer_array, Mode::bias});
+    shape.mode = parse_name("mode", text.mode,
+                            {Mode::none,
+                             Mode::bias_gelu,
+                             Mode::swiglu,
+                             Mode::fast_accumulation,
+                             Mode::popcount_xor,
+                             Mode::residual,
+                             Mode::accumulate,
+                             Mode::bias_gelu_keep,
+                             Mode::swiglu_keep,
+                             Mode::gelu_gradient,
+                             Mode::gelu_gradient_sums,
+                             Mode::swiglu_gradient,
+                             Mode::amax,
+                             Mode::groups_m,
+                             Mode::gather,
+                             Mode::gather_swiglu,
+                             Mode::groups_k,
+                             Mode::pointer_array,
+                             Mode::bias,
+                             Mode::split_precision});
   return shape;
 }
 

@@ -85,6 +85,15 @@ class Flags(Case):
         outcome = bench(*PROBLEM, "--input", "s8xu8", "--dry-run")
         self.expect(outcome, 0, "64x48x32,s8xu8,s32,TNT,64,48,32,1,none,", "constexpr auto config = gemm::Config{")
 
+    def test_a_survey_follows_from_its_seed(self) -> None:
+        def sizes(*flags: str) -> list[str]:
+            return column(bench("--survey", "90", "--dry-run", *flags), "name")
+
+        self.assertEqual(sizes(), sizes("--seed", "1"))
+        self.assertNotEqual(sizes(), sizes("--seed", "2"))
+        self.assertEqual(len({name[:3] for name in sizes()}), 8)  # every order
+        self.expect(bench("--survey", "9", "--input", "f32"), 2, "excludes")
+
     def test_the_choice_is_a_listed_kernel(self) -> None:
         listed = [line.split()[0] for line in self.expect(bench("--list"), 0).stdout.splitlines()[1:]]
         chosen = column(bench(*PROBLEM, "--dry-run"), "kernel")[0]

@@ -171,6 +171,7 @@ struct Workload {
     if (is_grouped(mode)) options.ends = view_of<gemm::AnyView>(request.ends);
     if (gathers(mode)) options.gather = view_of<gemm::AnyView>(request.indices);
     options.fast_accumulation = shape.mode == Mode::fast_accumulation;
+    options.split_precision = shape.mode == Mode::split_precision;
     options.popcount = shape.mode == Mode::popcount_xor ? gemm::Popcount::of_xor : gemm::Popcount::of_and;
     return options;
   }
