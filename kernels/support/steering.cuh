@@ -17,8 +17,9 @@ template <class Word> GEMM_DEVICE Word opaque(Word value) {
 // The thread's index, for the same purpose. ptxas sees through opaque(), but moves nothing ahead of a shuffle.
 GEMM_DEVICE unsigned thread_from_here_on() { return __shfl_sync(~0U, threadIdx.x, lane()); }
 
-// The same value, which ptxas cannot tie to the register that it came from. Otherwise the epilogue's wide stores would
-// fix the banks of the accumulators, and a third of the multiply-adds would wait for an operand from the same bank.
+// The same value, since gridDim.z is 1, but ptxas cannot tie it to the register that it came from. Otherwise the
+// epilogue's wide stores would fix the banks of the accumulators, and a third of the multiply-adds would wait for an
+// operand from the same bank.
 GEMM_DEVICE float in_any_register(float value) { return value * static_cast<float>(gridDim.z); }
 
 // Calls `wait` once `value`, which is never negative, is known. Otherwise ptxas moves the arithmetic behind the wait,
