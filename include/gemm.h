@@ -148,6 +148,10 @@ typedef struct gemm_options {
   int32_t zero_ungrouped_rows; /* along M: nonzero sets D's rows past the last end to 0, instead of leaving them */
   int32_t interleaved_gates;   /* nonzero: a gated activation's gate and up columns take turns in B */
   int32_t split_precision;     /* nonzero lets the tensor cores multiply f32 and c32, as sums of tf32 pieces */
+  /* For fp8 with scales in blocks. They are f32, and a count of blocks is rounded up. A and B need both or neither. */
+  const gemm_view* a_block_scales; /* M x K/128, or M/128 x K/128. With `gather`, its rows are A's */
+  const gemm_view* b_block_scales; /* K/128 x N/128, or K/128 x N */
+  const gemm_view* d_block_scales; /* M x N/128, with N as in D: an e4m3 D is quantised, and this takes its scales */
 } gemm_options;
 
 /* One matrix. An input's `pitch` is 0 or more. D's is at least `columns` if it is row-major, and else at least `rows`.
@@ -187,6 +191,11 @@ gemm_status gemm_blas_batched(struct CUstream_st* stream, int32_t transpose_a, i
                               int64_t n, int64_t k, const void* alpha, const void* const* a, gemm_type a_type,
                               int64_t lda, const void* const* b, gemm_type b_type, int64_t ldb, const void* beta,
                               void* const* c, gemm_type c_type, int64_t ldc, int64_t batches);
+
+/* Queues one pass that writes e4m3 `values` and f32 `scales`, whose product is near x, which is f16, bf16 or f32.
+ * The extents of `scales` say whether a block is 1 x 128, 128 x 1 or 128 x 128. */
+gemm_status gemm_quantize(const gemm_view* x, const gemm_view* values, const gemm_view* scales,
+                          struct CUstream_st* stream);
 
 /* Frees the scratch memory that the library keeps on the current device for calls without a workspace, except what
  * graphs own. It waits for the device. Later calls allocate again. */

@@ -4,10 +4,12 @@
 
 #include "epilogue/general.cuh"
 #include "epilogue/plain.cuh"
+#include "epilogue/quantizing.cuh"
 #include "epilogue/registers.cuh"
 #include "epilogue/tiles.cuh"
 #include "mainloop/copy_producer.cuh"
 #include "mainloop/gathering_producer.cuh"
+#include "mainloop/scales_producer.cuh"
 #include "mainloop/split_precision.cuh"
 #include "mainloop/wgmma.cuh"
 #include "scheduler/groups.cuh"

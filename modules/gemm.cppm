@@ -6,6 +6,7 @@ export import :matmul;
 export import :matrix;
 export import :numeric;
 export import :print;
+export import :quantize;
 export import :reference;
 export import :run;
 export import :view;

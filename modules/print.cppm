@@ -40,6 +40,7 @@ constexpr std::string to_string(const Config& config) {
   field(config.groups != Groups::none, "groups = gemm::Groups::", config.groups);
   field(config.gather, "gather = true");
   field(config.split_precision, "split_precision = true");
+  field(config.block_scales != BlockScales::none, "block_scales = gemm::BlockScales::", config.block_scales);
   return out + "}";
 }
 
@@ -52,6 +53,7 @@ constexpr std::string to_string(const Plan& plan) {
       "policy     ", plan.arch, " ", plan.math, hopper ? text(" ", plan.schedule) : text(), ", loader ", plan.loader,
           ", store ", plan.store, plan.groups == Groups::none ? text() : text(", groups ", plan.groups),
           plan.gather ? ", gathered" : "",
+          plan.block_scales == BlockScales::none ? text() : text(", scales ", plan.block_scales),
       "\ntypes      ", plan.a.type, " x ", plan.b.type, ", summed in ", plan.accumulator, ", into ", plan.d.type,
       "\ntile       ", crossed(plan.tile), ", warp ", crossed(plan.warp_tile), ", instruction ", crossed(plan.instruction),
           ", cluster ", plan.cluster.m, "x", plan.cluster.n,

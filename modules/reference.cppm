@@ -32,12 +32,39 @@ template <class Sum> constexpr std::vector<Sum> widen(const AnyView& view, Index
   return wide;
 }
 
+// Applies an operand's block scales, if it has any. `place(index)` is an element's row of A or column of B, and its k.
+template <class Sum>
+constexpr void dequantize(std::vector<Sum>& wide, const ScalesOf<const float>& scales, int batch, auto place) {
+  if constexpr (std::floating_point<Sum>) {
+    for (Index index = 0; scales.data != nullptr && index < std::ssize(wide); ++index) {
+      const auto [outer, k] = place(index);
+      wide[index] *= scales.at(batch, static_cast<int>(outer), static_cast<int>(k / scale_block));
+    }
+  }
+}
+
 // A row of the product's A over a range of K.
 template <class Sum> constexpr std::vector<Sum> row_of_a(const Problem& problem, int batch, int row, Range k) {
   const AnyView& gather = problem.options.gather;
   const int source = gather.given() ? gather.pointer.as<std::int32_t>()[row] : row;
   if (source < 0 || source >= problem.a.rows || k.size() == 0) return std::vector<Sum>(k.size());
-  return widen<Sum>(problem.a.block(source, k.begin, 1, k.size()), batch);
+  std::vector<Sum> wide = widen<Sum>(problem.a.block(source, k.begin, 1, k.size()), batch);
+  dequantize(wide, scales_of(problem).a, batch, [&](Index index) { return std::pair<Index, Index>(source, index); });
+  return wide;
+}
+
+// Stores a row of D in e4m3, with their block scales.
+constexpr void store_quantized(const Problem& problem, Position row, const std::vector<float>& results) {
+  const auto count = static_cast<int>(results.size());
+  for (int first = 0; first < count; first += scale_block) {
+    const int last = min(first + scale_block, count);
+    float largest = 0;
+    for (int column = first; column < last; ++column) largest = larger_magnitude(largest, results[column]);
+    const Quantizer quantize(largest);
+    scales_of(problem).d.at(row.batch, row.row, first / scale_block) = quantize.scale();
+    for (int column = first; column < last; ++column)
+      matrix_of<e4m3>(problem.d, row.batch)(row.row, column) = quantize(results[column]);
+  }
 }
 
 // The sums along a side of D, and its largest magnitude.
@@ -105,10 +132,13 @@ template <class Sum, class Value> constexpr void multiply_on_host(const Problem&
     const Range k = !problem.reads_operands() || rows.size() == 0 ? Range{}
                     : groups == Groups::along_k                   ? ends.range(batch)
                                                                   : Range{0, static_cast<int>(problem.k())};
-    const auto b = widen<Sum>(problem.b.block(k.begin, 0, k.size(), problem.n()), batch);
+    auto b = widen<Sum>(problem.b.block(k.begin, 0, k.size(), problem.n()), batch);
+    dequantize(b, scales_of(problem).b, batch,
+               [&](Index index) { return std::pair(index % problem.n(), index / problem.n()); });
     for (int row = rows.begin; row < rows.end; ++row) {
       const auto a = row_of_a<Sum>(problem, batch, row, k);
       const auto sums = multiply_row(a.data(), b.data(), problem.n(), k.size(), problem.options.popcount);
+      std::vector<float> to_quantize;
       for (int column = 0; column < problem.d.columns; ++column) {
         const int offset = column < training.up_gradients ? 0 : training.up_gradients;
         const auto where = [&](int) { return Position{row, column - offset, batch}; };
@@ -121,9 +151,11 @@ template <class Sum, class Value> constexpr void multiply_on_host(const Problem&
               value, formula.factor.read<Value>(), load, where, training, [](int) { return true; }, offset);
         else formula.evaluate<true>(value, formula.factor.read<Value>(), load, where);
         const auto result = static_cast<Value>(functor(value[0], Position{row, column, batch}));
-        store({row, column, batch}, result);
+        if (problem.quantizes()) to_quantize.push_back(convert<float>(result));
+        else store({row, column, batch}, result);
         if constexpr (std::floating_point<Value>) tally.add({row, column, batch}, result);
       }
+      store_quantized(problem, {row, 0, batch}, to_quantize);
     }
   }
   for (int row = rows.end; row < problem.d.rows && problem.options.zero_ungrouped_rows; ++row)

@@ -147,6 +147,9 @@ Status read_options(const gemm_options* given, Type output, Options& out) {
   GEMM_TRY(read_optional_view("gradient_at", options.gradient_at, out.gradient_at));
   GEMM_TRY(read_optional_view("sums", options.sums, out.sums));
   GEMM_TRY(read_optional_view("amax", options.amax, out.amax));
+  GEMM_TRY(read_optional_view("a_block_scales", options.a_block_scales, out.a_block_scales));
+  GEMM_TRY(read_optional_view("b_block_scales", options.b_block_scales, out.b_block_scales));
+  GEMM_TRY(read_optional_view("d_block_scales", options.d_block_scales, out.d_block_scales));
   GEMM_TRY(read_optional_view("bias", options.bias, out.bias));
   GEMM_TRY(read_optional_view("row_scale", options.row_scale, out.row_scale));
   return read_optional_view("column_scale", options.column_scale, out.column_scale);
@@ -236,6 +239,17 @@ gemm_status gemm_blas_batched(CUstream_st* stream, int32_t transpose_a, int32_t 
   return guarded([&] {
     return blas(stream, transpose_a, transpose_b, alpha, beta,
                 {array(a_type, a, m, k, lda), array(b_type, b, k, n, ldb), array(c_type, c, m, n, ldc)});
+  });
+}
+
+gemm_status gemm_quantize(const gemm_view* x, const gemm_view* values, const gemm_view* scales, CUstream_st* stream) {
+  return guarded([&] {
+    AnyView from;
+    AnyMutableView outputs[2];
+    GEMM_TRY(read_view("x", x, from));
+    GEMM_TRY(read_view("values", values, outputs[0]));
+    GEMM_TRY(read_view("scales", scales, outputs[1]));
+    return quantize(from, outputs[0], outputs[1], stream);
   });
 }
 

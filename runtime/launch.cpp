@@ -1,7 +1,7 @@
 #include "launch.hpp"
 
 #include "../modules/core/api/formula_of.hpp"
-#include "../modules/core/contract/reduce.hpp"
+#include "../modules/core/contract/quantize.hpp"
 #include "map_encoder.hpp"
 #include "shape_of.hpp"
 
@@ -24,15 +24,19 @@ Status launch_multiply(const Context& context, const KernelSet& set, const void*
   const int index = set.kernels.pick(set.build, how.shape, how.tiling);
   const Parts parts = set.kernels.list[index];
   const LaunchShape grid{how.tiling.blocks, plan.threads, plan.shared.total_bytes, how.tiling.blocks_in_cluster};
-  return with_part(Schedulers{}, parts.scheduler, [&]<class Scheduler>() {
-    const Scheduler scheduler(how);
-    return with_part(Mainloops{}, parts.mainloop, [&]<class Mainloop>() {
-      const Mainloop mainloop(how);
-      return with_part(Epilogues{}, parts.epilogue, [&]<class Epilogue>() {
-        const Epilogue epilogue(how);
+  // Each step sees only the addresses of the parts before it, so it is compiled once for each of its own.
+  const auto with_arguments = [&](auto list, int part, const auto& body) {
+    return with_part(list, part, [&]<class Part>() {
+      const Part arguments(how);
+      return body(&arguments);
+    });
+  };
+  return with_arguments(Schedulers{}, parts.scheduler, [&](const void* scheduler) {
+    return with_arguments(Mainloops{}, parts.mainloop, [&](const void* mainloop) {
+      return with_arguments(Epilogues{}, parts.epilogue, [&](const void* epilogue) {
         GEMM_TRY(maps.status());
         return launch_kernel(context, set.code.multiply[index], grid, options,
-                             {&scheduler, &mainloop, &epilogue, functor});
+                             {scheduler, mainloop, epilogue, functor});
       });
     });
   });
@@ -57,8 +61,17 @@ Status launch_total(const Context& context, const Problem& problem, const Tally&
                        {static_cast<int>(blocks), TotalArguments::threads}, options, {&arguments});
 }
 
+Status launch_quantizing_reduce(const Context& context, const Launch& how, const Options& options) {
+  const QuantizingReduceArguments arguments(how);
+  const Index ragged = Index{max(arguments.blocks.ends.count - 1, 0)} * arguments.blocks.columns.value;
+  const Index blocks = min(arguments.count() + ragged, options.max_sms > 0 ? options.max_sms : 4 * context.gpu.sms);
+  return launch_kernel(context, quantizing_reduce_kernel_address(),
+                       {static_cast<int>(blocks), QuantizingReduceArguments::threads}, options, {&arguments});
+}
+
 Status launch_reduce(const Context& context, const KernelSet& set, const void* functor, const Launch& how,
                      const Problem& problem) {
+  if (how.shape.quantizes) return launch_quantizing_reduce(context, how, problem.options);
   int blocks = 0;
   const auto launch_as = [&](const void* kernel, const auto& arguments) {
     blocks = reducing_blocks(context, problem.options, arguments);
@@ -109,9 +122,23 @@ Status launch(const Context& context, const KernelSet& set, const void* functor,
   const bool starts_early = min(shape.m, shape.n) <= 128 && options.groups == Groups::none && options.max_sms == 0 &&
                             follows_own_kernel(options.stream);
   DriverMapEncoder maps(context);
-  const Launch how{
-      set.build, a,      b,       d,       formula, training,     ends, gather, options.zero_ungrouped_rows,
-      shape,     tiling, variant, scratch, token,   starts_early, maps};
+  const Launch how{set.build,
+                   a,
+                   b,
+                   d,
+                   formula,
+                   training,
+                   ends,
+                   gather,
+                   options.zero_ungrouped_rows,
+                   shape,
+                   tiling,
+                   variant,
+                   scratch,
+                   token,
+                   starts_early,
+                   maps,
+                   scales_of(problem)};
   if (!problem.reads_operands()) return launch_reduce(context, set, functor, how, problem);
   if (variant < 0) return unsupported(plan.arch, " multiplies b1 only with Popcount::of_xor");
   GEMM_TRY(launch_multiply(context, set, functor, how, maps, options));

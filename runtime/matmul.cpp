@@ -8,6 +8,13 @@
 namespace gemm::detail {
 namespace {
 
+// The scales of the rows of a matrix from `first` on, which is on a block, for a part of it that has `count`.
+template <class View> View scales_of_rows(const View& scales, Index rows, Index first, Index count) {
+  if (scales.empty() || count == rows) return scales;
+  const int step = rows_of_scale(scales, rows);
+  return scales.block(first / step, 0, ceil_div(count, step), scales.columns);
+}
+
 // The part of a problem whose first element of D is `at`.
 Problem panel_of(const Problem& whole, Panel at, Panel size) {
   Problem part = whole;
@@ -29,6 +36,14 @@ Problem panel_of(const Problem& whole, Panel at, Panel size) {
        {&options.bias, &options.row_scale, &options.column_scale, &options.residual, &options.gradient_at})
     cut(*term, true, true);
   cut(options.pre_activation, true, true); // a product with a tally has only one panel
+  options.a_block_scales = scales_of_rows(options.a_block_scales, whole.a.rows, at.rows, part.a.rows);
+  options.b_block_scales =
+      scales_of_rows(options.b_block_scales.transposed(), whole.n(), at.columns, part.n()).transposed();
+  options.d_block_scales =
+      scales_of_rows(options.d_block_scales.transposed(), whole.d.columns, at.columns, part.d.columns).transposed();
+  cut(options.a_block_scales, false, false);
+  cut(options.b_block_scales, false, false);
+  cut(options.d_block_scales, true, false);
   return part;
 }
 

@@ -20,7 +20,7 @@ Status require_operand(std::string_view label, const AnyView& view, const Operan
                  " elements, but the Config states ", stated.alignment);
 }
 
-Status require_config(const Plan& plan, const Problem& problem) {
+Status require_config(const Plan& plan, const Problem& problem, const Shape& shape) {
   const Options& options = problem.options;
   if (problem.reads_operands()) {
     GEMM_TRY(require_operand("A", problem.a, plan.a));
@@ -37,6 +37,12 @@ Status require_config(const Plan& plan, const Problem& problem) {
   if (options.gather.given() != plan.gather)
     return invalid(plan.gather ? "the Config gathers rows, but the options have no gather"
                                : "the options gather rows, but the Config does not");
+  if (!takes_scales(plan, shape))
+    return invalid("the options have ",
+                   !problem.has_block_scales() ? "no block scales"
+                   : has_block_scales(plan)    ? "a block scale for each column"
+                                               : "block scales",
+                   ", but the Config's block_scales is ", plan.block_scales);
   if (!options.kernel.empty()) return invalid("the option kernel is for matmul: run uses its Config");
   if (options.tf32 && plan.a.type != Type::tf32) return invalid("the options ask for tf32, but the Config states f32");
   if (options.split_precision && !plan.split_precision)
@@ -63,12 +69,15 @@ Status run(const Plan& plan, const KernelCode& code, const Problem& problem, con
   const NvtxRange range("gemm::run");
   GEMM_TRY(validate_for_gpu(problem));
   if (problem.d.empty()) return tally_nothing(problem);
-  GEMM_TRY(require_config(plan, problem));
+  const Shape shape = shape_of(problem);
+  GEMM_TRY(require_config(plan, problem, shape));
+  if (problem.quantizes() && (code.has_functor || plan.accumulator != Type::f32))
+    return unsupported("d_block_scales cannot be used with ",
+                       code.has_functor ? "your own epilogue" : "f16 accumulators");
   const Context* context = nullptr;
   Gpu gpu;
   GEMM_TRY(begin_call(problem, context, gpu));
   if (problem.changes_nothing() && !code.has_functor) return {};
-  const Shape shape = shape_of(problem);
   const KernelSet set{{plan, false, code.has_functor}, code};
   Tiling tiling;
   GEMM_TRY(tile(set.build, problem, shape, gpu, tiling));

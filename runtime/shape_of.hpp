@@ -16,6 +16,8 @@ inline Problem transposed(const Problem& problem) {
        {&options.c, &options.bias, &options.row_scale, &options.column_scale, &options.residual, &options.gradient_at})
     *term = term->transposed();
   for (AnyMutableView* output : {&options.pre_activation, &options.sums}) *output = output->transposed();
+  options.a_block_scales = problem.options.b_block_scales.transposed();
+  options.b_block_scales = problem.options.a_block_scales.transposed();
   return turned;
 }
 
@@ -84,7 +86,10 @@ inline Shape shape_of(const Problem& problem) {
           .interleaved_gates = options.interleaved_gates,
           .groups = options.groups,
           .group_count = options.ends.given() ? static_cast<int>(problem.group_count()) : 0,
-          .gathered_from = options.gather.given() ? static_cast<int>(a.rows) : 0};
+          .gathered_from = options.gather.given() ? static_cast<int>(a.rows) : 0,
+          .scale_rows = rows_of_scale(options.a_block_scales, a.rows),
+          .scale_columns = rows_of_scale(options.b_block_scales.transposed(), b.columns),
+          .quantizes = problem.quantizes()};
 }
 
 } // namespace gemm::detail

@@ -3,6 +3,7 @@
 
 #include "../modules/core/api/check.hpp"
 #include "../modules/core/api/choice.hpp"
+#include "../modules/core/contract/epilogue/quantizing.hpp"
 #include "../modules/core/contract/epilogue/registers.hpp"
 #include "../modules/core/contract/epilogue/tiles.hpp"
 #include "../modules/core/contract/tile_layout.hpp"
@@ -47,18 +48,26 @@ constexpr int resident_workers(const Plan& plan, const Shape& shape, int sms, in
   return max(sms * per_sm / worker_blocks, 1);
 }
 
+// Whether a kernel applies the block scales that a product has, or neither has any.
+constexpr bool takes_scales(const Plan& plan, const Shape& shape) {
+  if (plan.block_scales == BlockScales::per_block) return shape.scale_columns == scale_block;
+  return has_block_scales(plan) == (shape.scale_columns > 0);
+}
+
 // Why a strategy cannot run.
 enum class Obstacle { none, too_many_tiles, cluster_needs_wgmma, cluster_too_large, tile_exceeds_stages, too_few_sms };
 
 // Gate and up columns are loaded as two operands, each of whole boxes, which must start on 16 bytes.
 constexpr bool loads_gate_and_up(const Plan& plan, Cluster cluster, const Shape& shape) {
   if (!can_gate(plan) || shape.interleaved_gates) return can_gate(plan);
+  if ((plan.tile.n / 2 | shape.n / 2) % columns_of_scale(plan) != 0) return false;
   if (shape.b_k_major) return can_multicast(plan.tile.n / 2, cluster.m);
   return tile_layout(plan, Side::b, false).atoms() % 2 == 0 && shape.n / 2 * bits(plan.b.type) % 128 == 0;
 }
 
 // Whether a kernel must leave the epilogue to the reducing kernel, however it is launched.
 constexpr bool needs_reducing_kernel(const Build& build, const Shape& shape) {
+  if (shape.quantizes) return !has_quantizing_epilogue(build, shape);
   if (shape.trains()) return !has_tile_epilogue(build, shape);
   if (shape.interleaved_gates) return !GatedEpilogue::fits(build) || !GatedEpilogue::suits(build, shape);
   return shape.gated() && !can_gate(build.plan);
@@ -127,7 +136,8 @@ constexpr Obstacle make_tiling(const Build& build, const Strategy& strategy, con
 constexpr Strategy narrowed(const Plan& plan, Strategy strategy, const Shape& shape, const Gpu& gpu) {
   if (plan.tile.m > 64 || shape.m > 64 || plan.loader != Loader::tma || plan.schedule != Schedule::pingpong ||
       !shape.b_k_major || shape.batches > 1 || plan.groups != Groups::none || shape.gated() || shape.trains() ||
-      shape.adds_in_place || cluster_blocks(strategy.cluster) > 1 || strategy.slices > max_cluster_blocks ||
+      shape.quantizes || plan.block_scales == BlockScales::per_block || shape.adds_in_place ||
+      cluster_blocks(strategy.cluster) > 1 || strategy.slices > max_cluster_blocks ||
       (strategy.split != Split::none && strategy.split != Split::cluster))
     return strategy;
   const auto n = static_cast<int>(shape.n);

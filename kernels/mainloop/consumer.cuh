@@ -10,7 +10,7 @@ namespace gemm::detail {
 // A warpgroup's view of the pipeline. `group` is 0 or 1.
 template <class P> class Consumer {
   static constexpr Type accumulator = P::plan.accumulator;
-  static constexpr int n = P::plan.warp_tile.n;
+  static constexpr int n = P::plan.warp_tile.n / (in_halves(P::plan) ? 2 : 1);
 
 public:
   static constexpr int blocks = Accumulators<P>::blocks;
@@ -18,7 +18,7 @@ public:
   static constexpr int steps = P::plan.tile.k / step_k;
   // How far the second warpgroup's part of a tile lies from the first's.
   static constexpr int group_rows = P::plan.schedule == Schedule::cooperative ? P::plan.tile.m / 2 : 0;
-  static constexpr int group_columns = P::plan.tile.n - n;
+  static constexpr int group_columns = P::plan.tile.n - P::plan.warp_tile.n;
   // The accumulators of one instruction.
   using Registers =
       std::conditional_t<accumulator == Type::f32, float, std::int32_t>[n / (accumulator == Type::f16 ? 4 : 2)];

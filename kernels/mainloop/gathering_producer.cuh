@@ -1,7 +1,8 @@
 // The producer warpgroup of a kernel that gathers A's rows. TMA would need an instruction for each row, so two warps
-// copy them by cp.async: the one that would load A by TMA, and the spare one.
+// copy them by cp.async: the one that would load A by TMA, and the spare one. They copy any block scales too.
 #pragma once
 
+#include "scale_copy.cuh"
 #include "tma_producer.cuh"
 
 namespace gemm::detail {
@@ -75,8 +76,8 @@ private:
   }
 };
 
-template <class P, class Jobs, class Scheduler>
-GEMM_DEVICE void produce(const GatheringLoads& arguments, const Scheduler& scheduler, int warp_index) {
+template <class P, class Jobs, class Scheduler, std::derived_from<GatheringLoads> Arguments>
+GEMM_DEVICE void produce(const Arguments& arguments, const Scheduler& scheduler, int warp_index) {
   if (warp_index != 0 && warp_index != TmaLoads::max_entries)
     return produce<P, Jobs>(static_cast<const TmaLoads&>(arguments), scheduler, warp_index);
   if (warp_index == 0) ptx::prefetch_map(arguments.maps[1].inner);
@@ -87,10 +88,12 @@ GEMM_DEVICE void produce(const GatheringLoads& arguments, const Scheduler& sched
 #pragma unroll 1
   for (int step = 0; const Job job = jobs.at(place_of_block(scheduler), step); ++step) {
     RowGatherer<P> gatherer(arguments, job, warp_index == 0 ? 0 : 1);
+    ScaleCopy<P, Arguments, 32 * GatheringLoads::warps> scales(arguments, job, (warp_index == 0 ? 0 : 32) + lane());
 #pragma unroll 1
     for (int left = job.k_tiles(); left > 0; --left, pipeline.advance()) {
       pipeline.wait_until_empty();
       gatherer.start(pipeline.stage());
+      scales.start(pipeline.index());
       pipeline.full().arrive_after_cp_async();
     }
   }

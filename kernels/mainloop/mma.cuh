@@ -16,7 +16,7 @@ template <class P, Variant variant> class MmaMultiplier {
   static constexpr Type accumulator = P::plan.accumulator;
   static constexpr int registers_in_mma = accumulator == Type::f16 ? 2 : 4;
   // fp8 sums keep only about 14 bits in sm89's tensor cores, so short runs of K are added up in f32 registers.
-  static constexpr bool promotes = is_fp8(variant.a);
+  static constexpr bool promotes = is_fp8(variant.a) && !has_block_scales(P::plan);
 
 public:
   static constexpr int steps = P::plan.warp_tile.k / step_k;
@@ -57,6 +57,8 @@ public:
     for (int block = 0; block < blocks; ++block)
       ptx::unpack<accumulator>(&accumulators.at(block, 0), (promotes ? promoted_ : registers_)[block]);
   }
+
+  GEMM_DEVICE void clear() { set_to_zero(registers_); }
 
 private:
   Tile first_;

@@ -1,16 +1,24 @@
 // The loop over K of the mma, wmma and simt policies, which differ only in their multiplier.
 #pragma once
 
+#include "scaling_multiplier.cuh"
 #include "simt.cuh"
 #include "wmma.cuh"
 
 namespace gemm::detail {
 
-template <class P, Variant variant> GEMM_DEVICE auto make_multiplier(const ThreadLoads& arguments, Tile first) {
+template <class P, Variant variant>
+GEMM_DEVICE auto make_multiplier(const ThreadLoads& arguments, const Job& /*job*/, Tile first) {
   if constexpr (P::plan.math == Math::simt) return SimtMultiplier<P>(arguments, first);
   else if constexpr (P::plan.math == Math::wmma) return WmmaMultiplier<P, variant>(arguments, first);
   else if constexpr (bits(variant.a) >= 64) return WideMultiplier<P, variant>(arguments, first);
   else return MmaMultiplier<P, variant>(arguments, first);
+}
+
+template <class P, Variant variant>
+GEMM_DEVICE auto make_multiplier(const WithScales<ThreadLoads>& arguments, const Job& job, Tile first) {
+  using Inner = std::conditional_t<P::plan.math == Math::simt, SimtMultiplier<P>, MmaMultiplier<P, variant>>;
+  return ScalingMultiplier<P, Inner>(arguments, job, first);
 }
 
 template <class P, Side side, bool k_major>
@@ -26,8 +34,8 @@ constexpr int rolled_steps(const Plan& plan) {
 }
 
 // Loads run stages - 1 k-tiles ahead of the multiplies, and operands reach the registers one step ahead.
-template <class P, Variant variant>
-GEMM_DEVICE void multistage_mainloop(const ThreadLoads& arguments, const Job& job, Tile first,
+template <class P, Variant variant, class Arguments>
+GEMM_DEVICE void multistage_mainloop(const Arguments& arguments, const Job& job, Tile first,
                                      Accumulators<P>& accumulators) {
   constexpr int stages = P::plan.stages;
   constexpr bool asynchronous = P::plan.loader == Loader::cp_async;
@@ -50,7 +58,7 @@ GEMM_DEVICE void multistage_mainloop(const ThreadLoads& arguments, const Job& jo
     __syncthreads(); // also frees the stage before: every warp has its last operands in registers
   };
 
-  auto multiplier = make_multiplier<P, variant>(arguments, first);
+  auto multiplier = make_multiplier<P, variant>(arguments, job, first);
   using Multiplier = decltype(multiplier);
   typename Multiplier::Operands next;
 #pragma unroll 1
@@ -76,6 +84,7 @@ GEMM_DEVICE void multistage_mainloop(const ThreadLoads& arguments, const Job& jo
     }
 #pragma unroll
     for (int step = rolled_steps(P::plan) + 1; step <= Multiplier::steps; ++step) take(step, step == Multiplier::steps);
+    if constexpr (has_block_scales(P::plan)) multiplier.end_k_tile(left == 1);
   }
   __syncthreads(); // the stages become scratch memory
   multiplier.finish(accumulators, shared_memory() + threadIdx.x / 32 * 2 * staging_buffer_bytes);

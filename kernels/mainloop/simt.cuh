@@ -186,6 +186,8 @@ public:
     }
   }
 
+  GEMM_DEVICE void clear() { set_to_zero(registers_); }
+
 private:
   int a_;
   int b_;

@@ -2,6 +2,7 @@
 // `meanwhile(left)` while the tensor cores work on each, where `left` counts down to 1.
 #pragma once
 
+#include "block_scaled.cuh"
 #include "consumer.cuh"
 
 namespace gemm::detail {
@@ -138,7 +139,10 @@ GEMM_DEVICE void multiply(Consumer<P>& consumer, int variant, int k_tiles, Accum
   if constexpr (!promotes(P::plan)) plain_mainloop(consumer, variant, k_tiles, accumulators, meanwhile);
   else
     dispatch<P::variants.count>(variant, [&](auto index) {
-      promoting_mainloop<P, P::variants.list[index]>(consumer, k_tiles, accumulators, meanwhile);
+      constexpr Variant chosen = P::variants.list[index];
+      if constexpr (has_block_scales(P::plan))
+        block_scaled_mainloop<P, chosen>(consumer, k_tiles, accumulators, meanwhile);
+      else promoting_mainloop<P, chosen>(consumer, k_tiles, accumulators, meanwhile);
     });
 }
 

@@ -99,7 +99,18 @@ template <class T> GEMM_DEVICE std::uint32_t pack(float low, float high) {
   return pair;
 }
 
-// The low (0) or high (1) half of such a register.
+// The same into the two bytes of a half.
+GEMM_DEVICE std::uint16_t pack_e4m3(float low, float high) {
+#if __CUDA_ARCH__ >= 890
+  std::uint16_t pair = 0;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  return pair;
+#else
+  return reinterpret<std::uint16_t>(Vector<e4m3, 2>{low, high});
+#endif
+}
+
+// The low (0) or high (1) half of a register that `pack` made.
 template <class T> GEMM_DEVICE float unpack_half(std::uint32_t pair, int half) {
   if constexpr (std::same_as<T, bf16>) return reinterpret<float>(half == 0 ? pair << 16 : pair & 0xffff0000);
   float both[2];

@@ -13,6 +13,7 @@ public:
   static GEMM_DEVICE ptx::Mbarrier turn(int consumer) { return at(2 * max_stages + consumer); }
   static GEMM_DEVICE ptx::Mbarrier of_scheduler(int warp_index) { return at(2 * max_stages + 2 + warp_index); }
   static GEMM_DEVICE ptx::Mbarrier of_epilogue(int warp_index, int buffer) {
+    static_assert(8 * (2 * max_stages + 2 + 3 * hopper_consumer_warps) <= used_barrier_bytes);
     return of_scheduler(hopper_consumer_warps + 2 * warp_index + buffer);
   }
 

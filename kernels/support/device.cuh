@@ -38,6 +38,11 @@ template <class To, class From> GEMM_DEVICE To reinterpret(const From& from) {
   return to;
 }
 
+template <class T, int rows, int columns> GEMM_DEVICE void set_to_zero(T (&values)[rows][columns]) {
+#pragma unroll
+  for (int i = 0; i < rows * columns; ++i) values[i / columns][i % columns] = 0;
+}
+
 using Chunk = Vector<std::uint32_t, 4>;
 
 // The 16 bytes that start `skew` bytes into two neighbouring chunks.

@@ -28,6 +28,9 @@ template <class Wait> GEMM_DEVICE void compute_before_waiting(int value, Wait&& 
   if (value >= 0) wait();
 }
 
+// Otherwise ptxas moves the loads that follow in among the wgmmas before, which then wait for them.
+GEMM_DEVICE void load_shared_after_this() { __syncwarp(); }
+
 // Calls `update` if `applies`. ptxas changes accumulators where they lie only if a loop carries them: under an `if` it
 // would want a second set of registers, and spill.
 template <class Update> GEMM_DEVICE void update_in_place_if(bool applies, Update&& update) {

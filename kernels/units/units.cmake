@@ -3,7 +3,7 @@ option(GEMM_BUILT_INS "Compile the kernels that gemm::matmul picks from; gemm::r
 target_compile_definitions(gemm_runtime PRIVATE GEMM_BUILT_INS=$<BOOL:${GEMM_BUILT_INS}>
                                                 $<$<COMPILE_LANGUAGE:CXX>:GEMM_OLDEST_ARCH=${gemm_oldest_arch}>)
 target_sources(gemm_runtime PRIVATE ${CMAKE_CURRENT_LIST_DIR}/repack.cu ${CMAKE_CURRENT_LIST_DIR}/total.cu
-                                    ${CMAKE_CURRENT_LIST_DIR}/direct.cu)
+                                    ${CMAKE_CURRENT_LIST_DIR}/direct.cu ${CMAKE_CURRENT_LIST_DIR}/quantize.cu)
 gemm_compile_kernels(gemm_runtime)
 
 # gemm_add_built_ins(<arch> <header of its BuiltInList> <that list's units> <CUDA architectures>)

@@ -58,14 +58,21 @@ class Call(NamedTuple):
     def arrays(self) -> tuple[Any, ...]:
         return self.a, self.b, self.bias, self.residual, self.c, self.a_scale, self.b_scale
 
+    def scales_differ_along_k(self) -> bool:
+        """Then they are in blocks, and cannot be applied to the result."""
+        return (self.a_scale is not None and self.a_scale.ndim > 1 and self.a_scale.shape[-1] > 1) or (
+            self.b_scale is not None and self.b_scale.ndim > 1 and self.b_scale.shape[-2] > 1
+        )
+
 
 class Training(NamedTuple):
-    """The arrays of the options for training, in the order that the extension takes them."""
+    """The arrays of the options for training and of a quantised result, in the order that the extension takes them."""
 
     pre_activation: Any = None
     gradient_at: Any = None
     sums: Any = None
     amax: Any = None
+    out_scale: Any = None
 
 
 class AllOptions(Options, total=False):
@@ -75,6 +82,7 @@ class AllOptions(Options, total=False):
     gradient_at: Any
     sums: Any
     amax: Any
+    out_scale: Any
 
 
 def split_options(a: Any, b: Any, options: Mapping[str, Any]) -> tuple[Call, Training | None]:

@@ -77,9 +77,10 @@ def _columns(name: str, array: Any) -> Any:
 def _with_batches(call: Call) -> Call:
     if call.bias is None and call.a_scale is None and call.b_scale is None:
         return call
-    return call._replace(
-        bias=_rows("bias", call.bias), a_scale=_columns("a_scale", call.a_scale), b_scale=_rows("b_scale", call.b_scale)
-    )
+    a_scale = call.a_scale
+    if call.a.ndim == 3 or call.b.ndim == 2:  # Otherwise it cannot differ by group, and a matrix is scales in blocks.
+        a_scale = _columns("a_scale", a_scale)
+    return call._replace(bias=_rows("bias", call.bias), a_scale=a_scale, b_scale=_rows("b_scale", call.b_scale))
 
 
 def _transposed_call(call: Call) -> Call:

@@ -33,6 +33,9 @@ def matmul(
         "clamped_swiglu" is gpt-oss's: (clamp(up, -7, 7) + 1) * g * sigmoid(1.702 * g), where g is min(gate, 7).
     interleaved_gates: b's even columns are the gate, and its odd ones are the up projection.
     a_scale, b_scale: float32 arrays with one element, or with one for each row of a and for each column of b.
+        For fp8 they may have one for each block instead: a_scale for 1 x 128 or 128 x 128 of a, and b_scale for
+        128 x 128 or 128 x 1 of b. The last blocks may be partial. `quantize` makes them.
+    out_scale: a float32 array with an element for each 1 x 128 of the result, which is then quantised to e4m3.
     precision: "tf32" multiplies float32 operands on the tensor cores. "split" does so for float32 and complex64
         with float32's accuracy, on Hopper.
     split_k, reduction, batch_invariant, max_sms, fast_accumulation, kernel: as in C++. An enumerator is a string.
@@ -59,7 +62,7 @@ def matmul(
         result = operators.matmul(a, b, out=out, **dict(zip(Call._fields[2:], call[2:], strict=True)))
         return result
     check_out_dtype(out, call.out_dtype)
-    for written in (out, workspace, *((training.pre_activation, training.sums, training.amax) if training else ())):
+    for written in (out, workspace, *(training._replace(gradient_at=None) if training else ())):
         if written is not None:
             framework.before_writing(written)
     result = native.matmul(framework, out, workspace, training, None, *call)
@@ -74,6 +77,7 @@ def grouped_matmul(
     *,
     out: Array | None = None,
     workspace: Any = None,
+    out_scale: Array | None = None,
     **options: Unpack[Options],
 ) -> Array:
     """Multiplies in G groups, whose sizes the host never reads. The forms are those of torch._grouped_mm.
@@ -89,25 +93,34 @@ def grouped_matmul(
         b[:, gather[i]]. An index that is out of range stands for zeros.
 
     The options are `matmul`'s, without those for training. A bias or a scale that runs along a side which the groups do
-    not divide may have one more dimension in front, to differ by group: a bias of G x N, for example.
+    not divide may have one more dimension in front, to differ by group: a bias of G x N, for example. Scales in blocks
+    have the dimensions of their operand, and are gathered with it.
     """
     call = Call(a, b, **options)
     framework = framework_of(type(a))
     result: Array
-    if framework.needs_operators(out, ends, gather, *call.arrays()):
+    if framework.needs_operators(out, out_scale, ends, gather, *call.arrays()):
         from gemm import torch as operators
 
-        if workspace is not None:
-            raise TypeError("workspace cannot be used with tensors that need gradients, or with tensor subclasses")
+        if workspace is not None or out_scale is not None:
+            name = "out_scale" if workspace is None else "workspace"
+            raise TypeError(f"{name} cannot be used with tensors that need gradients, or with tensor subclasses")
         result = operators.grouped_matmul(a, b, ends, gather, out=out, **options)
         return result
     check_out_dtype(out, call.out_dtype)
     call, groups, turned = arrange(call, Groups(ends, gather))
-    for written in (out, workspace):
+    training = _quantising(out_scale, turned)
+    for written in (out, workspace, out_scale):
         if written is not None:
             framework.before_writing(written)
-    result = native.matmul(framework, transposed(out) if turned else out, workspace, None, groups, *call)
+    result = native.matmul(framework, transposed(out) if turned else out, workspace, training, groups, *call)
     return out if out is not None else transposed(result) if turned else result
+
+
+def _quantising(out_scale: Any, turned: bool) -> Training | None:
+    if out_scale is not None and turned:
+        raise TypeError("out_scale cannot be used with a 3-D a and a 2-D b, whose groups could start inside a block")
+    return None if out_scale is None else Training(out_scale=out_scale)
 
 
 def linear(
@@ -150,8 +163,9 @@ def explain(
     check_out_dtype(out, call.out_dtype)
     groups = None
     if ends is not None or gather is not None:
-        if training:
+        if training and any(array is not None for array in training._replace(out_scale=None)):
             raise TypeError("groups take none of the options for training")
         call, groups, turned = arrange(call, Groups(ends, gather))
+        training = _quantising(options.get("out_scale"), turned)
         out = transposed(out) if turned else out
     return native.explain(framework_of(type(a)), out, workspace, training, groups, *call)

@@ -82,12 +82,19 @@ Layout::Layout(const Operands& operands, const Numbers& batch)
   --outer_count_;
 }
 
+// Whether an operand's rows are other than the result's.
+bool Layout::keeps_own_rows(Role role) const {
+  return role == b || role == b_blocks || !operands_[role].has_batch ||
+         (role == a_blocks && operands_[role].rows != operands_[d].rows);
+}
+
 // When every batch has the same B, one tall product fills the GPU better than a batch of short ones, and reads B once.
 void Layout::fold_into_rows() {
   const Axis& inner = outer_[outer_count_ - 1];
-  if (inner.strides[b] != 0 || inner.strides[b_scale] != 0) return;
+  if (inner.strides[b] != 0 || inner.strides[b_scale] != 0 || inner.strides[b_blocks] != 0 || keeps_own_rows(a_blocks))
+    return;
   if (inner.strides[bias] != 0 && operands_[bias].columns != 1) return; // The bias would no longer be a vector.
-  constexpr Role follow_rows[] = {a, d, c, residual, gradient_at, pre_activation, bias, a_scale};
+  constexpr Role follow_rows[] = {a, d, c, residual, gradient_at, pre_activation, a_blocks, out_scale, bias, a_scale};
   const auto continues = [&](Role role) { return inner.strides[role] == rows_.strides[role] * rows_.extent; };
   if (rows_.extent != 1 && !std::ranges::all_of(follow_rows, continues)) return;
   if (rows_.extent == 1)
@@ -107,7 +114,7 @@ std::optional<gemm_view> Layout::matrix(Role role) const {
   const Index row_stride = rows_.strides[role];
   const Index column_stride = operand.column_stride;
   const bool repeats_one_row = role >= bias && row_stride == 0;
-  const Index rows = role == b || !operand.has_batch ? operand.rows : repeats_one_row ? 1 : rows_.extent;
+  const Index rows = keeps_own_rows(role) ? operand.rows : repeats_one_row ? 1 : rows_.extent;
   const Index columns = operand.columns;
   const auto view = [&](gemm_order order, Index pitch) {
     return gemm_make_view(operand.array.type, operand.array.data, rows, columns, order, pitch);
@@ -134,7 +141,7 @@ gemm_view Layout::view(Role role, Index call) const {
   view.data = array.data + offset * array.element_bytes;
   view.conjugate = array.conjugated ? 1 : 0;
   view.batch_stride = batches_.strides[role];
-  const bool is_written = role == d || role == pre_activation;
+  const bool is_written = role == d || role == pre_activation || role == out_scale;
   view.batches = (is_written && operands_[role].has_batch) || view.batch_stride != 0 ? batches_.extent : 1;
   return view;
 }

@@ -28,7 +28,23 @@ struct Operand {
   void spread(const Numbers& batch);
 };
 
-enum Role : std::size_t { a, b, d, c, residual, gradient_at, pre_activation, bias, a_scale, b_scale, role_count };
+// a_blocks and b_blocks are scales in blocks. The roles from bias on are vectors.
+enum Role : std::size_t {
+  a,
+  b,
+  d,
+  c,
+  residual,
+  gradient_at,
+  pre_activation,
+  a_blocks,
+  b_blocks,
+  out_scale,
+  bias,
+  a_scale,
+  b_scale,
+  role_count
+};
 using Operands = std::array<Operand, role_count>;
 
 // The batch dimensions of the product of A and B.
@@ -51,6 +67,7 @@ private:
     Index strides[role_count];
   };
 
+  [[nodiscard]] bool keeps_own_rows(Role role) const;
   void fold_into_rows();
   [[nodiscard]] std::optional<gemm_view> matrix(Role role) const;
 

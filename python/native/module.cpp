@@ -1,6 +1,7 @@
 // gemm._native. Its functions take every argument by position, in the order of gemm/_native.pyi.
 #include "options.hpp"
 #include "product.hpp"
+#include "quantize.hpp"
 #include "square.hpp"
 
 namespace gemm::python {
@@ -18,7 +19,7 @@ template <class Arrays> Arrays read_tuple(const Framework& framework, PyObject* 
 }
 
 Training read_training(const Framework& framework, PyObject* tuple) {
-  return read_tuple<Training>(framework, tuple, "pre_activation", "gradient_at", "sums", "amax");
+  return read_tuple<Training>(framework, tuple, "pre_activation", "gradient_at", "sums", "amax", "out_scale");
 }
 
 template <Object (Product::*action)(PyObject*)> Object matmul(Arguments arguments) {
@@ -61,8 +62,7 @@ template <Object (Product::*action)(PyObject*)> Object matmul(Arguments argument
   product.add_matrix(c, std::move(added));
   product.add_matrix(residual, std::move(added_last));
   product.add_bias(std::move(bias));
-  product.add_scale(a_scale, std::move(left_scale));
-  product.add_scale(b_scale, std::move(right_scale));
+  product.add_scales(std::move(left_scale), std::move(right_scale));
   return (product.*action)(dtype);
 }
 
@@ -108,6 +108,7 @@ PyMethodDef methods[] = {method<matmul<&Product::run>, 24>("matmul"),
                          method<matmul<&Product::explain>, 24>("explain"),
                          method<linear, 9>("linear"),
                          method<outer_products, 4>("outer_products"),
+                         method<quantize, 4>("quantize"),
                          method<upload_square, 2>("upload_square"),
                          method<download_square, 1>("download_square"),
                          {}};

@@ -10,22 +10,18 @@ namespace {
 // Beyond this many calls, it is quicker to copy the operands so that one call will do.
 constexpr Index max_calls = 16;
 
-constexpr Role inputs[] = {a, b, c, residual, gradient_at, bias, a_scale, b_scale};
+constexpr Role inputs[] = {a, b, c, residual, gradient_at, a_blocks, b_blocks, bias, a_scale, b_scale};
 
 bool is_gated(gemm_activation activation) {
   return activation == GEMM_ACTIVATION_SWIGLU || activation == GEMM_ACTIVATION_GEGLU ||
          activation == GEMM_ACTIVATION_GEGLU_TANH || activation == GEMM_ACTIVATION_CLAMPED_SWIGLU;
 }
 
-void require(gemm_status status) {
-  switch (status) {
-  case GEMM_OK: return;
-  case GEMM_INVALID_ARGUMENT:
-  case GEMM_WORKSPACE_TOO_SMALL: raise(PyExc_ValueError, gemm_last_error());
-  case GEMM_UNSUPPORTED: raise(PyExc_TypeError, gemm_last_error());
-  case GEMM_OUT_OF_MEMORY: raise(PyExc_MemoryError, gemm_last_error());
-  default: raise(PyExc_RuntimeError, gemm_last_error());
-  }
+constexpr Index blocks_in(Index extent) { return (extent + 127) / 128; }
+
+// An array's extent along its last dimension if `position` is 1, and so on. A dimension that it lacks is 1.
+Index extent_from_end(const Array& array, int position) {
+  return array.dimensions() < position ? 1 : array.shape[array.dimensions() - position];
 }
 
 // Gives a vector the extents that its own last dimensions have, where the operand has such dimensions at all.
@@ -53,6 +49,17 @@ gemm_view view_of_indices(const Array& array) {
 
 } // namespace
 
+void require(gemm_status status) {
+  switch (status) {
+  case GEMM_OK: return;
+  case GEMM_INVALID_ARGUMENT:
+  case GEMM_WORKSPACE_TOO_SMALL: raise(PyExc_ValueError, gemm_last_error());
+  case GEMM_UNSUPPORTED: raise(PyExc_TypeError, gemm_last_error());
+  case GEMM_OUT_OF_MEMORY: raise(PyExc_MemoryError, gemm_last_error());
+  default: raise(PyExc_RuntimeError, gemm_last_error());
+  }
+}
+
 Product::Product(const Framework& framework, Array left, Array right, const gemm_options& options, Training training,
                  Groups groups)
     : framework_(framework), options_(options), sums_(std::move(training.sums)), amax_(std::move(training.amax)),
@@ -61,13 +68,12 @@ Product::Product(const Framework& framework, Array left, Array right, const gemm
     if (!array->given()) raise(PyExc_TypeError, array->name, " is None, not an array");
     if (array->dimensions() == 0) raise(PyExc_ValueError, array->name, " has no dimensions: it needs at least one");
   }
-  const auto from_end = [](const Array& array, int i) { return array.shape[array.dimensions() - i]; };
   const bool has_rows = left.dimensions() > 1;
   const bool has_columns = right.dimensions() > 1;
-  const Index m = has_rows ? from_end(left, 2) : 1;
-  const Index n = has_columns ? from_end(right, 1) : 1;
-  const Index k = from_end(left, 1);
-  if (const Index depth = from_end(right, has_columns ? 2 : 1); depth != k)
+  const Index m = extent_from_end(left, 2);
+  const Index n = has_columns ? extent_from_end(right, 1) : 1;
+  const Index k = extent_from_end(left, 1);
+  if (const Index depth = extent_from_end(right, has_columns ? 2 : 1); depth != k)
     raise(PyExc_ValueError, left.name, " has shape ", left.shape, ", so K is ", k, ", but ", right.name, "'s K is ",
           depth);
   const bool doubles = is_gated(options.activation) && training.gradient_at.given();
@@ -84,6 +90,7 @@ Product::Product(const Framework& framework, Array left, Array right, const gemm
   operands_[a].columns = operands_[b].rows = k;
   operands_[a].has_columns = operands_[b].has_rows = true;
   operands_[b].columns = operands_[pre_activation].columns = operands_[bias].columns = operands_[b_scale].columns = n;
+  operands_[out_scale].columns = blocks_in(operands_[d].columns);
   operands_[a].array = std::move(left);
   operands_[b].array = std::move(right);
   batch_ = broadcast_batch(operands_);
@@ -91,6 +98,7 @@ Product::Product(const Framework& framework, Array left, Array right, const gemm
   for (const Role role : {a, b}) add(role, std::move(operands_[role].array));
   add_matrix(gradient_at, std::move(training.gradient_at));
   add_matrix(pre_activation, std::move(training.pre_activation));
+  add_matrix(out_scale, std::move(training.out_scale));
 }
 
 // The groups are the one batch dimension. gemm._groups has checked the shapes.
@@ -108,9 +116,9 @@ void Product::divide_into_groups() {
     return;
   }
   options_.groups = GEMM_GROUPS_ALONG_M;
-  for (const Role role : {d, c, residual, a_scale}) operands_[role].has_batch = false;
+  for (const Role role : {d, c, residual, a_scale, a_blocks, out_scale}) operands_[role].has_batch = false;
   if (groups_.gather.given())
-    for (const Role role : {d, c, residual, a_scale, bias}) operands_[role].rows = groups_.gather.shape[0];
+    for (const Role role : {d, c, residual, a_scale, bias, out_scale}) operands_[role].rows = groups_.gather.shape[0];
 }
 
 void Product::check_device(const Array& array) const {
@@ -127,11 +135,14 @@ void Product::add(Role role, Array array) {
 
 void Product::add_matrix(Role role, Array array) {
   if (!array.given()) return;
-  if (role == d || role == pre_activation) {
+  if (role == d || role == pre_activation || role == out_scale) {
     const Numbers shape = operands_[role].shape(batch_);
     if (!std::ranges::equal(std::span<const Index>(array.shape), std::span<const Index>(shape)))
       raise(PyExc_ValueError, array.name, " has shape ", array.shape,
-            role == d ? ", but the result has shape " : ", but the product has shape ", shape);
+            role == d           ? ", but the result has shape "
+            : role == out_scale ? ", but the result's scales have shape "
+                                : ", but the product has shape ",
+            shape);
     if (array.read_only) raise(PyExc_ValueError, array.name, " is read-only");
   }
   add(role, std::move(array));
@@ -157,10 +168,50 @@ void Product::add_scale(Role role, Array array) {
   add(role, std::move(array));
 }
 
+// Scales that differ along K are in blocks. When K is one block, it is those that no row or column of scales could be,
+// and a column for a gathered A's own rows.
+bool Product::are_in_blocks(const Array& of_a, const Array& of_b) const {
+  const Operand& left = operands_[a];
+  if (const Index blocks = blocks_in(left.columns); blocks != 1)
+    return ((of_a.dimensions() > 1 || (of_a.dimensions() == 1 && !left.has_rows)) &&
+            extent_from_end(of_a, 1) == blocks) ||
+           (of_b.dimensions() > 1 && extent_from_end(of_b, 2) == blocks);
+  const auto counts_blocks = [](Index count, Index extent) { return count > 1 && count == blocks_in(extent); };
+  const bool is_fp8 = left.array.type == GEMM_E4M3 || left.array.type == GEMM_E5M2;
+  if (!is_fp8 || of_a.dimensions() < 2 || of_b.dimensions() < 2) return false;
+  return counts_blocks(extent_from_end(of_b, 1), operands_[b].columns) ||
+         (groups_.gather.given() ? extent_from_end(of_a, 2) == left.rows
+                                 : counts_blocks(extent_from_end(of_a, 2), left.rows));
+}
+
+void Product::add_scales(Array of_a, Array of_b) {
+  if (!are_in_blocks(of_a, of_b)) {
+    add_scale(a_scale, std::move(of_a));
+    return add_scale(b_scale, std::move(of_b));
+  }
+  if (!of_a.given() || !of_b.given())
+    raise(PyExc_ValueError, (of_a.given() ? of_a : of_b).name, " has scales in blocks, so there must be ",
+          (of_a.given() ? of_b : of_a).name, " too");
+  if (of_a.dimensions() == 1 && operands_[a].has_rows && of_a.shape[0] != 1)
+    raise(PyExc_ValueError, "a_scale has shape ", of_a.shape,
+          ", but beside scales in blocks it needs rows and columns");
+  const Index m = operands_[a].rows;
+  const Index n = operands_[b].columns;
+  const bool is_tall = m > 128 && operands_[a].has_rows && extent_from_end(of_a, 2) == blocks_in(m);
+  operands_[a_blocks].rows = is_tall ? blocks_in(m) : m;
+  operands_[a_blocks].columns = operands_[b_blocks].rows = blocks_in(operands_[a].columns);
+  operands_[b_blocks].columns = extent_from_end(of_b, 1) == n ? n : blocks_in(n);
+  operands_[a_blocks].has_columns = operands_[b_blocks].has_rows = operands_[b_blocks].has_columns = true;
+  operands_[a_blocks].has_rows = operands_[a].has_rows || of_a.dimensions() > 1;
+  add(a_blocks, std::move(of_a));
+  add(b_blocks, std::move(of_b));
+}
+
 void Product::allocate_result(PyObject* dtype) {
   const Array& first = operands_[a].array;
   Object chosen = share(dtype);
-  if (dtype == Py_None && first.element_bytes == 1)
+  if (dtype == Py_None && operands_[out_scale].array.given()) chosen = Object(PyUnicode_FromString("float8_e4m3fn"));
+  else if (dtype == Py_None && first.element_bytes == 1)
     chosen = Object(PyUnicode_FromString(first.type == GEMM_S8 || first.type == GEMM_U8 ? "int32" : "bfloat16"));
   options_.zero_ungrouped_rows = options_.groups == GEMM_GROUPS_ALONG_M ? 1 : 0;
   add(d, framework_.empty("the result", first, operands_[d].shape(batch_), chosen.get()));
@@ -194,7 +245,7 @@ Layout Product::arrange(PyObject* dtype) {
       callers_result = false;
       continue;
     }
-    const bool too_many = layout.calls() > (given(pre_activation) || amax_.given() ? 1 : max_calls);
+    const bool too_many = layout.calls() > (given(pre_activation) || given(out_scale) || amax_.given() ? 1 : max_calls);
     const Role* next = std::ranges::find_if(inputs, [&](Role role) {
       return given(role) && (!layout.describes(role) || (too_many && !has_one_batch_stride(operands_[role], batch_)));
     });
@@ -207,12 +258,14 @@ Layout Product::arrange(PyObject* dtype) {
 // These outputs are never filled from a temporary.
 void Product::check_training(const Layout& layout) const {
   const Array& kept = operands_[pre_activation].array;
-  for (const Array* output : {&kept, &sums_, &amax_}) {
+  const Array& scales = operands_[out_scale].array;
+  for (const Array* output : {&kept, &scales, &sums_, &amax_}) {
     if (!output->given()) continue;
     if (output->device != operands_[a].array.device)
       raise(PyExc_ValueError, output->name, " is on GPU ", output->device, ", but the operands are on GPU ",
             operands_[a].array.device);
-    if (output->read_only || framework_.is_negated(*output) || (output == &kept && !layout.describes(pre_activation)))
+    if (output->read_only || framework_.is_negated(*output) || (output == &kept && !layout.describes(pre_activation)) ||
+        (output == &scales && !layout.describes(out_scale)))
       raise(PyExc_ValueError, output->name,
             " must be writable as it lies, with a stride of 1 along its rows or columns");
     if (layout.calls() > 1) raise(PyExc_ValueError, output->name, " needs batch dimensions that one stride can walk");
@@ -241,6 +294,9 @@ gemm_status Product::call(const Layout& layout, Index index, auto function) cons
   options.bias = view(bias);
   options.row_scale = view(a_scale);
   options.column_scale = view(b_scale);
+  options.a_block_scales = view(a_blocks);
+  options.b_block_scales = view(b_blocks);
+  options.d_block_scales = view(out_scale);
   return function(view(a), view(b), view(d), &options);
 }
 

@@ -11,6 +11,7 @@ struct Training {
   Array gradient_at;
   Array sums;
   Array amax;
+  Array out_scale;
 };
 
 // The arrays of gemm._groups.Groups. They divide M if B has a matrix for each, and otherwise K.
@@ -18,6 +19,9 @@ struct Groups {
   Array ends;
   Array gather;
 };
+
+// Raises the Python exception for a status other than GEMM_OK.
+void require(gemm_status status);
 
 class Product {
 public:
@@ -28,7 +32,7 @@ public:
   // Each of these ignores an array that was not given.
   void add_matrix(Role role, Array array); // an input like C, or an output like the caller's D
   void add_bias(Array array);
-  void add_scale(Role role, Array array);
+  void add_scales(Array of_a, Array of_b);
 
   // `dtype` is that of a new result, or None for the default. Returns the result.
   Object run(PyObject* dtype);
@@ -38,6 +42,8 @@ private:
   void divide_into_groups();
   void check_device(const Array& array) const;
   void add(Role role, Array array);
+  void add_scale(Role role, Array array);
+  [[nodiscard]] bool are_in_blocks(const Array& of_a, const Array& of_b) const;
   void allocate_result(PyObject* dtype);
   void replace(Role role, const Numbers& batch);
   Layout arrange(PyObject* dtype);

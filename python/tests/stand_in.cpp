@@ -1,5 +1,5 @@
 // Makes a second copy of the extension multiply in host memory, so that the package is tested without a GPU.
-// The dynamic linker finds these two entry points here before it looks in libgemm.so, so the C API calls them.
+// The dynamic linker finds these entry points here before it looks in libgemm.so, so the C API calls them.
 #include "../../modules/core/api/library.hpp"
 #include "../../modules/core/api/validate.hpp"
 #include "../native/device.hpp"
@@ -11,6 +11,10 @@ namespace gemm::detail {
 
 Status matmul(const Problem& problem, const Choice* /*forced*/) {
   return gemm::reference(problem.a, problem.b, problem.d, problem.options);
+}
+
+Status quantize(const AnyView& x, const AnyMutableView& values, const AnyMutableView& scales, CUstream_st* /*stream*/) {
+  return gemm::reference_quantize(x, values, scales);
 }
 
 Choice choose(const Problem& problem, const Gpu* /*gpu*/) {

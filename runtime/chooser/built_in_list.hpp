@@ -11,6 +11,7 @@ template <> struct BuiltInList<Arch::sm90> : KernelList {
     add_grouped();
     add_common();
     add_wide();
+    add_block_scaled();
   }
 
 private:
@@ -53,6 +54,20 @@ private:
     in_groups(pingpong(Type::e4m3, {64, 128}), Groups::along_m);
     in_groups(cooperative(Type::f16, {128, 256}), Groups::along_k);
     in_groups(pingpong(Type::f16, {128, 192}), Groups::along_k);
+  }
+
+  // The kernels that name e5m2 take either type of fp8.
+  constexpr void add_block_scaled() {
+    for (const int n : {256, 192, 128}) per_block(cooperative(Type::e4m3, {128, n}));
+    per_block(cooperative(Type::e4m3, {128, 64, 256}));
+    for (const int n : {64, 32}) per_block(pingpong(Type::e4m3, {64, n, 256}));
+    per_column(cooperative(Type::e5m2, {128, 128}));
+    per_column(pingpong(Type::e4m3, {64, 32, 256})); // these two also take a few rows of A, by a swap
+    per_column(pingpong(Type::e4m3, {64, 16, 256}, 4));
+    for (const bool gather : {false, true}) {
+      in_groups(per_block(cooperative(Type::e4m3, {128, 256})), Groups::along_m, gather);
+      in_groups(per_column(cooperative(Type::e5m2, {128, 128})), Groups::along_m, gather);
+    }
   }
 
   constexpr void add_hopper() {

@@ -20,6 +20,7 @@ namespace {
               : config.tile.k != 0     ? text("-k", config.tile.k)
                                        : "",
               config.fast_accumulation ? "-fast" : "",
+              has_block_scales(config) ? text("-", config.block_scales) : text(),
               config.gather                      ? "-gather"
               : config.groups == Groups::along_m ? "-groups_m"
               : config.groups == Groups::along_k ? "-groups_k"

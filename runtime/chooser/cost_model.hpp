@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../kernel_set.hpp"
+#include "block_scale_costs.hpp"
 #include "multistage_model.hpp"
 
 namespace gemm::detail {
@@ -19,6 +20,7 @@ struct KernelFigures {
   int lead;
   bool promotes;
   bool packs;
+  double scaling_us; // that block scales add to a k-tile
 
   constexpr explicit KernelFigures(const Build& build)
       : line_bytes(k_bytes(build.plan, build.plan.tile.k)), element_bytes(bits(build.plan.a.type) / 8.0),
@@ -26,11 +28,13 @@ struct KernelFigures {
         read_bytes(build.plan.math != Math::wgmma
                        ? 0
                        : build.plan.tile.m / 64.0 * line_bytes *
-                             (64.0 * build.plan.tile.n / build.plan.warp_tile.n + build.plan.tile.n)),
+                             (64.0 * build.plan.tile.n / build.plan.warp_tile.n * (in_halves(build.plan) ? 2 : 1) +
+                              build.plan.tile.n)),
         tile_elements(build.plan.tile.m * build.plan.tile.n),
         accumulator_bytes(tile_elements * bytes(build.plan.accumulator)),
         mn_major_step{atom_elements(build.plan, Side::a), atom_elements(build.plan, Side::b)},
-        lead(leading_k_tiles(build.plan)), promotes(detail::promotes(build.plan)), packs(packs_stages(build)) {}
+        lead(leading_k_tiles(build.plan)), promotes(detail::promotes(build.plan)), packs(packs_stages(build)),
+        scaling_us(block_scales_us(build.plan)) {}
 
 private:
   static constexpr int atom_elements(const Plan& plan, Side side) {
@@ -138,7 +142,8 @@ private:
   double reading_us_ = f_.read_bytes / c_.shared_read_rate;
   double multiplying_us_ = max(f_.multiply_adds / c_.multiply_adds * (f_.promotes ? c_.promoting : 1) *
                                    (plan_.tile.m > 128 ? c_.tall_tile : 1),
-                               reading_us_);
+                               reading_us_) +
+                           f_.scaling_us;
   double a_bytes_ = p_.a_elements * f_.element_bytes;
   double b_bytes_ = p_.b_elements * f_.element_bytes;
   double each_result_us_ = (max(shape_.terms - shape_.whole_inputs, 0) * c_.term +

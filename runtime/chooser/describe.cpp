@@ -52,6 +52,7 @@ std::string reasons(const Decision& decision, const Choice& choice, const Gpu& g
   add(choice.repacks_a, "A is repacked for the kernel's alignment, order or type");
   add(choice.repacks_b, "B is repacked for the kernel's alignment, order or type");
   add(decision.shape.trains() && tiling.reduced_slices > 0, "a second kernel applies the options for training");
+  add(decision.shape.quantizes && tiling.reduced_slices > 0, "a second kernel quantises D");
   add(choice.panels > 1, choice.panels, " panels keep the copies small");
   return why;
 }

@@ -35,6 +35,15 @@ struct KernelList {
     config.b.order = Order::row_major;
   }
 
+  static constexpr Config& per_block(Config& config) { return config.block_scales = BlockScales::per_block, config; }
+  static constexpr Config& per_column(Config& config) { return config.block_scales = BlockScales::per_column, config; }
+
+  // Multistage kernels for block scales: a dense one, and one for groups with and without gathering.
+  constexpr void add_for_block_scales(Type input, Math math, Tile tile, int stages = 0) {
+    per_column(add(input, math, tile, stages));
+    in_groups(per_column(add(input, math, tile, stages)), Groups::along_m, true);
+  }
+
   // A multistage kernel for each side. The one along M serves with and without gathering.
   constexpr void add_for_groups(Type input, Math math, Tile tile, int stages = 0) {
     for (const Groups groups : {Groups::along_m, Groups::along_k})

@@ -27,6 +27,7 @@ template <> struct BuiltInList<Arch::sm75> : KernelList {
     add_for_groups(Type::f16, Math::mma, {64, 128});
     add_common();
     add_wide(*this);
+    add_for_block_scales(Type::e4m3, Math::simt, {64, 64, 16});
   }
 };
 
@@ -40,6 +41,7 @@ template <> struct BuiltInList<Arch::sm80> : KernelList {
     add_for_groups(Type::f16, Math::mma, {64, 128}, stages_in_half_an_sm);
     add_common(stages_in_half_an_sm);
     add_wide(*this, stages_in_half_an_sm);
+    add_for_block_scales(Type::e4m3, Math::simt, {64, 64, 16});
   }
 };
 
@@ -49,6 +51,7 @@ template <> struct BuiltInList<Arch::sm89> : KernelList {
     add(Type::e4m3, Math::mma, {128, 128, 128}, 3); // eight warps, and the whole SM
     add(Type::e4m3, Math::mma, {64, 32, 128});
     in_groups(add(Type::e4m3, Math::mma, {64, 64, 128}, 3), Groups::along_m, true);
+    add_for_block_scales(Type::e5m2, Math::mma, {64, 64, 128}, 3);
   }
 };
 

@@ -11,11 +11,11 @@ Index even_part(Index extent, Index most, Index step) {
   return min(round_up(ceil_div(extent, parts), step), extent);
 }
 
-// Cuts `extent`, which takes `bytes`, into equal parts that fit the room.
-void shrink(Index& extent, Index bytes, Index room) {
+// Cuts `extent`, which takes `bytes`, into equal parts that fit the room. Blocks of scales stay whole.
+void shrink(Index& extent, Index bytes, Index room, bool in_blocks) {
   if (bytes <= room) return;
   const Index most = room / ceil_div(bytes, extent);
-  extent = even_part(extent, most, most >= 128 ? 128 : 16);
+  extent = even_part(extent, most, most >= 128 || in_blocks ? 128 : 16);
 }
 
 } // namespace
@@ -48,8 +48,8 @@ void plan_panels(const Build& build, const Shape& shape, Index limit, Panels& pa
     const Index b_room = smaller > panel_limit * 3 / 4 ? panel_limit / 2
                          : b_bytes() == smaller        ? smaller
                                                        : panel_limit - smaller;
-    if (!gated) shrink(panel.columns, b_bytes(), b_room);
-    shrink(panel.rows, row_bytes(), max(panel_limit - b_bytes(), panel_limit / 4));
+    if (!gated) shrink(panel.columns, b_bytes(), b_room, shape.scale_columns > 1 || shape.quantizes);
+    shrink(panel.rows, row_bytes(), max(panel_limit - b_bytes(), panel_limit / 4), shape.scale_rows > 1);
   }
   panels.count =
       ceil_div(shape.m, panel.rows) * ceil_div(shape.n, panel.columns) * ceil_div(shape.batches, panel.batches);

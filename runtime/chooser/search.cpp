@@ -181,7 +181,7 @@ private:
       if (kernel.is_direct() || (r.kernel != nullptr && r.kernel != &kernel)) continue;
       if (plan.split_precision && (!r.split_precision || (r.kernel == nullptr && r.shape.k < least_split_k))) continue;
       if (plan.shared.total_bytes > gpu_.shared_bytes || (plan.fast_accumulation && !r.fast_accumulation)) continue;
-      if (!suits_groups(plan, r.shape)) continue;
+      if (!suits_groups(plan, r.shape) || has_block_scales(plan) != (r.shape.scale_rows > 0)) continue;
       const Repacking a = repacking(kernel, r, 0);
       const Repacking b = repacking(kernel, r, 1);
       if (kernel.set.variants.find({a.type, b.type, a.k_major, b.k_major, r.popcount == Popcount::of_xor}) < 0)
@@ -194,9 +194,10 @@ private:
         continue;
       // Gate and up are columns of B. Swapping complex operands would reorder the imaginary part's sum.
       const bool may_swap = r.reads_operands && plan.groups == Groups::none && !is_gated(r.shape.activation) &&
-                            !(r.shape.batch_invariant && is_complex(plan.a.type));
+                            !r.shape.quantizes && !(r.shape.batch_invariant && is_complex(plan.a.type));
       for (int swapped = 0; swapped <= (may_swap ? 1 : 0); ++swapped) {
         const Request& turned = requests_[swapped];
+        if (!takes_scales(plan, turned.shape)) continue;
         const CostModel model(kernel.set, kernel.figures, products[swapped]);
         double us = model.rough_us(may_split());
         for (const int side : {0, 1})

@@ -37,6 +37,7 @@ gemm_status with_structs(const Call& call, auto function) {
   const gemm_view residual = to_c(from.residual), pre_activation = to_c(from.pre_activation);
   const gemm_view gradient_at = to_c(from.gradient_at), sums = to_c(from.sums), amax = to_c(from.amax);
   const gemm_view ends = to_c(from.ends), gather = to_c(from.gather);
+  const gemm_view block_scales[] = {to_c(from.a_block_scales), to_c(from.b_block_scales), to_c(from.d_block_scales)};
   const auto address = [](const Scalar& scalar) {
     return scalar.is_pointer() ? std::bit_cast<const void*>(scalar.pointer) : nullptr;
   };
@@ -60,6 +61,9 @@ gemm_status with_structs(const Call& call, auto function) {
   options.amax = from.amax.given() ? &amax : nullptr;
   options.ends = from.ends.given() ? &ends : nullptr;
   options.gather = from.gather.given() ? &gather : nullptr;
+  options.a_block_scales = from.a_block_scales.given() ? &block_scales[0] : nullptr;
+  options.b_block_scales = from.b_block_scales.given() ? &block_scales[1] : nullptr;
+  options.d_block_scales = from.d_block_scales.given() ? &block_scales[2] : nullptr;
   options.groups = static_cast<gemm_groups>(from.groups);
   options.zero_ungrouped_rows = from.zero_ungrouped_rows ? 1 : 0;
   options.interleaved_gates = from.interleaved_gates ? 1 : 0;

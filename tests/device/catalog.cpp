@@ -1,4 +1,5 @@
 module;
+#include "configs/block_scales.hpp"
 #include "configs/foreign.hpp"
 #include "configs/formats.hpp"
 #include "configs/groups.hpp"
@@ -41,6 +42,9 @@ Routes kernels(Group group) {
   case Group::formats:
     return from<formats_tma, formats_cp_async, formats_split, formats_sm89, formats_sm80, formats_sm75, formats_simt>();
   case Group::foreign: return from<foreign>();
+  case Group::block_scaled:
+    return joined({from<block_scaled_sm90, block_scaled_sm89, block_scaled_sm75>(),
+                   through_each<block_scaled_with_functor, MaskedSum>()});
   case Group::grouped:
     return joined({from<grouped_sm90, grouped_sm80, grouped_sm75>(), through_each<grouped_with_functor, MaskedSum>()});
   }
@@ -76,6 +80,7 @@ void add_each_reduction(Cases& cases, const Routes& routes, const Case& test, in
 }
 
 bool Format::available() const {
+  if (block_scales != BlockScales::none && a == Type::e4m3 && b == a) return true;
   if (is_fp8(a)) return can_run(Arch::sm89);
   const bool needs_sm80 = a == Type::bf16 || tf32 || (a == Type::b1 && popcount == Popcount::of_and);
   return !needs_sm80 || can_run(Arch::sm80);
@@ -98,6 +103,7 @@ Case Format::into(Type output, Case test) const {
   test.options.fast_accumulation = fast_accumulation;
   test.options.popcount = popcount;
   test.options.split_precision = split_precision;
+  if (!test.blocks) test.blocks = blocks_for(block_scales);
   return test;
 }
 
@@ -120,6 +126,14 @@ std::vector<Format> all_formats() {
         if (is_fp8(a)) formats.push_back({.a = a, .b = b, .fast_accumulation = true});
       }
   return formats;
+}
+
+std::vector<Format> block_scaled_formats() {
+  return {{.a = Type::e4m3, .block_scales = BlockScales::per_block},
+          {.a = Type::e4m3, .block_scales = BlockScales::per_column},
+          {.a = Type::e5m2, .b = Type::e4m3, .block_scales = BlockScales::per_block},
+          {.a = Type::e4m3, .b = Type::e5m2, .block_scales = BlockScales::per_column},
+          {.a = Type::e5m2, .block_scales = BlockScales::per_block}};
 }
 
 Case in_layout(int index, Case test) {

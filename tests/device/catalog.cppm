@@ -21,13 +21,14 @@ enum class Group {
   formats,
   foreign,
   grouped,
+  block_scaled,
 };
 
 using Wanted = std::function<bool(const Plan&)>;
 
 Routes kernels(Group group);
 Routes kernels(Group group, const Wanted& wanted);
-// From every group but own_epilogue, foreign and grouped.
+// From every group but own_epilogue, foreign, grouped and block_scaled.
 Routes kernels(const Wanted& wanted);
 
 Route through_c_api();
@@ -56,6 +57,7 @@ struct Format {
   bool fast_accumulation = false;
   Popcount popcount = Popcount::of_and;
   bool split_precision = false;
+  BlockScales block_scales = BlockScales::none;
 
   // Whether this build has it on this GPU.
   [[nodiscard]] bool available() const;
@@ -67,7 +69,9 @@ struct Format {
   [[nodiscard]] Case into(Type output, Case test) const;
 };
 
+// Those without block scales, and those with.
 std::vector<Format> all_formats();
+std::vector<Format> block_scaled_formats();
 
 // `test` in the layout that the three low bits of `index` stand for.
 Case in_layout(int index, Case test);

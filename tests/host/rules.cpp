@@ -241,3 +241,30 @@ TEST_CASE("split_tile") {
   check_rule<split, &Config::tile, Tile{128, 64, 16}, Tile{128, 64, 32}>(
       {Rule::split_tile, "ValidTile", "tile.k is 16", 16, 32});
 }
+
+constexpr Config block_scaled =
+    with(config_for(Type::e4m3, Type::bf16, Arch::sm90), &Config::block_scales, BlockScales::per_block);
+
+TEST_CASE("block_scales_type") {
+  check_rule<with(hopper, &Config::tile, {128, 128, 128}), &Config::block_scales, BlockScales::per_block,
+             BlockScales::none>({Rule::block_scales_type, "ValidTile", "this is f16"});
+  check_rule<block_scaled, &Config::fast_accumulation, true, false>(
+      {Rule::block_scales_type, "ValidTile", "this is e4m3 with it"});
+}
+
+TEST_CASE("block_scales_tile") {
+  check_rule<block_scaled, &Config::tile, Tile{128, 128, 64}, Tile{128, 128, 256}>(
+      {Rule::block_scales_tile, "ValidTile", "on wgmma it must be a multiple of 128", 64, 128});
+  check_rule<with(block_scaled, &Config::math, Math::mma), &Config::tile, Tile{64, 64, 96}, Tile{64, 64, 64}>(
+      {Rule::block_scales_tile, "ValidTile", "on mma it must divide 128", 96, 128});
+}
+
+TEST_CASE("block_scales_need_tma") {
+  check_rule<block_scaled, &Config::a, Operand{Type::e4m3, Order::row_major, 8}, Operand{Type::e4m3}>(
+      {Rule::block_scales_need_tma, "ValidAlignment", "a.alignment is 8", 8, 16});
+}
+
+TEST_CASE("block_scales_groups") {
+  check_rule<with(with(block_scaled, &Config::math, Math::simt), &Config::tile, {64, 64, 16}), &Config::groups,
+             Groups::along_k, Groups::along_m>({Rule::block_scales_groups, "ValidSchedule", "groups is along_k"});
+}

@@ -42,6 +42,7 @@ constexpr void check_ranges(Checker& check, const Config& c) {
   known("math", c.math);
   known("schedule", c.schedule);
   known("groups", c.groups);
+  known("block_scales", c.block_scales);
   for (const Operand& operand : {c.a, c.b, c.d}) known("an order", operand.order);
   const int max_k = max(max_tile_extent, 2048 / bits(c.a.type));
   check.at_most(Rule::tile_range, "tile.m", c.tile.m, max_tile_extent);
@@ -102,13 +103,24 @@ constexpr void check_groups(Checker& check, const Plan& p) {
   if (p.gather) check.at_most(Rule::gather_cluster, "cluster.n", p.cluster.n, 1);
 }
 
+constexpr void check_block_scales(Checker& check, const Plan& p) {
+  if (!has_block_scales(p)) return;
+  check.require(is_fp8(p.a.type) && !p.fast_accumulation, Rule::block_scales_type);
+  check.require(p.groups != Groups::along_k, Rule::block_scales_groups);
+  check.require(p.math == Math::wgmma ? p.tile.k % scale_block == 0 : scale_block % p.tile.k == 0,
+                Rule::block_scales_tile, "tile.k", p.tile.k, scale_block);
+  if (p.math != Math::wgmma) return;
+  check.equal_or_default(Rule::block_scales_need_tma, "a.alignment", p.a.alignment, 128 / bits(p.a.type));
+  check.equal_or_default(Rule::block_scales_need_tma, "b.alignment", p.b.alignment, 128 / bits(p.b.type));
+}
+
 // Whether each of `blocks` blocks can send an equal share of a tile, in whole 8-line swizzle groups.
 constexpr bool can_multicast(int lines, int blocks) { return lines % (8 * blocks) == 0; }
 
 constexpr void check_hopper(Checker& check, const Config& asked, const Plan& p) {
   // f16 accumulators come four registers at a time, and integer wgmma skips odd multiples of 8.
   const bool coarse_n = p.accumulator == Type::f16 || (p.accumulator == Type::s32 && p.warp_tile.n > 24);
-  const int warpgroup_step = (coarse_n ? 16 : 8) * (p.schedule == Schedule::cooperative_n ? 2 : 1);
+  const int warpgroup_step = (coarse_n || in_halves(p) ? 16 : 8) * (p.schedule == Schedule::cooperative_n ? 2 : 1);
   if (p.split_precision) {
     const auto columns = static_cast<int>(std::bit_floor(static_cast<unsigned>(max(p.tile.n, 32))));
     check.equal_or_default(Rule::split_tile, "tile.m", p.tile.m, 128);
@@ -125,7 +137,9 @@ constexpr void check_hopper(Checker& check, const Config& asked, const Plan& p) 
   check.equal_or_default(Rule::warp_tile_on_wgmma, "warp_tile.k", asked.warp_tile.k, p.warp_tile.k);
   // f16 sums are live both in pairs and widened.
   const int room = p.accumulator == Type::f16 && p.blocks_per_sm == 1 ? (p.registers - 72) * 2 / 3 : p.registers - 48;
-  check.at_most(Rule::accumulator_registers, "", p.accumulator_registers, room);
+  // A kernel that multiplies in halves has no epilogue that holds anything through its mainloop.
+  check.at_most(Rule::accumulator_registers, "", p.accumulator_registers + scale_registers(p),
+                room + (in_halves(p) ? 8 : 0));
   if (p.loader != Loader::tma) return;
   const int a_lines = is_k_major_a(p.a.order) ? p.tile.m : p.tile.k;
   const int b_lines = is_k_major_b(p.b.order) ? p.tile.n : p.tile.k;
@@ -184,6 +198,7 @@ constexpr Check check_rules(const Config& config, RuleGroup group) {
   check_operand(check, plan, plan.a, "a.alignment", "a.order", Order::row_major);
   check_operand(check, plan, plan.b, "b.alignment", "b.order", Order::column_major);
   check_groups(check, plan);
+  check_block_scales(check, plan);
   if (plan.math == Math::wgmma) check_hopper(check, config, plan);
   else check_multistage(check, config, plan);
   check.equal_or_default(Rule::instruction_shape, "instruction.m", config.instruction.m, plan.instruction.m);

@@ -10,6 +10,10 @@ enum class Arch { sm75 = 75, sm80 = 80, sm86 = 86, sm89 = 89, sm90 = 90 };
 enum class Math { automatic = 0, wgmma = 1, mma = 2, wmma = 3, simt = 4 };
 enum class Schedule { automatic = 0, cooperative = 1, pingpong = 2, cooperative_n = 3 };
 
+// The scales of B that a kernel applies to each 128 of K: one for 128 columns, or one for each. The second form takes
+// the first's scales too, with twice the arithmetic.
+enum class BlockScales { none = 0, per_block = 1, per_column = 2 };
+
 // The architecture that the library was built for, or the newest if it was built for all.
 inline constexpr Arch build_arch = static_cast<Arch>(GEMM_ARCH);
 
@@ -51,6 +55,7 @@ struct Config {
   Groups groups = Groups::none; // the kernel runs only products that are grouped in this way
   bool gather = false;          // and reads A's rows through Options::gather
   bool split_precision = false; // f32 or c32 on wgmma, as sums of tf32 pieces
+  BlockScales block_scales = BlockScales::none;
   constexpr bool operator==(const Config&) const = default;
 };
 

@@ -1,6 +1,7 @@
 // From a call's Options to what kernels and the reference evaluate.
 #pragma once
 
+#include "../contract/block_scales.hpp"
 #include "../contract/epilogue/formula.hpp"
 #include "../contract/groups.hpp"
 #include "options.hpp"
@@ -57,6 +58,26 @@ constexpr Training training_of(const Problem& problem) {
   return {.kept = term_of(options.pre_activation, Term::Use::kept),
           .saved = term_of(options.gradient_at, Term::Use::saved),
           .up_gradients = problem.halves_of_d() == 2 ? static_cast<int>(problem.n()) : 0};
+}
+
+// The rows that share a scale, of a matrix that has `rows`. One row counts as a block.
+constexpr int rows_of_scale(const AnyView& scales, Index rows) {
+  return !scales.given() ? 0 : scales.rows == ceil_div(rows, scale_block) ? scale_block : 1;
+}
+
+template <class Float> constexpr ScalesOf<Float> scales_of(const AnyView& scales, Index rows) {
+  if (scales.empty()) return {};
+  const Term term = term_of(scales, Term::Use::scale);
+  return {const_cast<Float*>(scales.pointer.as<float>()), term.batch_stride, term.row_stride, term.column_stride,
+          std::countr_zero(static_cast<unsigned>(rows_of_scale(scales, rows)))};
+}
+
+constexpr ProductScales scales_of(const Problem& problem) {
+  const Options& options = problem.options;
+  if (!problem.has_block_scales() && !problem.quantizes()) return {};
+  return {scales_of<const float>(options.a_block_scales, problem.a.rows),
+          scales_of<const float>(options.b_block_scales.transposed(), problem.n()),
+          scales_of<float>(options.d_block_scales, problem.d.rows)};
 }
 
 // The problem may be a panel, which starts at `first_row` of the rows that the ends count.

@@ -24,6 +24,9 @@ GEMM_VERSIONED std::vector<BuiltIn> built_in_kernels();
 GEMM_VERSIONED Status run(const Plan& plan, const KernelCode& code, const Problem& problem, const void* functor);
 GEMM_VERSIONED std::size_t workspace_bytes(const Plan& plan, const Problem& problem);
 
+GEMM_VERSIONED Status quantize(const AnyView& x, const AnyMutableView& values, const AnyMutableView& scales,
+                               CUstream_st* stream);
+
 GEMM_VERSIONED Status current_gpu(Gpu& gpu);
 GEMM_VERSIONED Status release_memory();
 GEMM_VERSIONED Status device_allocate(void*& pointer, std::size_t bytes);

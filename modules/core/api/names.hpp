@@ -16,6 +16,9 @@ constexpr std::string_view name(Math math) {
 constexpr std::string_view name(Schedule schedule) {
   return detail::name_in({"automatic", "cooperative", "pingpong", "cooperative_n"}, schedule);
 }
+constexpr std::string_view name(BlockScales scales) {
+  return detail::name_in({"none", "per_block", "per_column"}, scales);
+}
 constexpr std::string_view name(Loader loader) { return detail::name_in({"tma", "cp_async", "registers"}, loader); }
 constexpr std::string_view name(Store store) { return detail::name_in({"tma", "registers"}, store); }
 constexpr std::string_view name(Activation activation) {

@@ -54,6 +54,11 @@ struct Options {
 
   // For matmul: f32 and c32 operands may be multiplied on the tensor cores, as sums of tf32 pieces.
   bool split_precision = false;
+
+  // For fp8 with scales in blocks. They are f32, and a count of blocks is rounded up. A and B need both or neither.
+  AnyView a_block_scales{};        // M x K/128, or M/128 x K/128. With `gather`, its rows are A's
+  AnyView b_block_scales{};        // K/128 x N/128, or K/128 x N
+  AnyMutableView d_block_scales{}; // M x N/128, with N as in D: an e4m3 D is quantised, and this takes its scales
 };
 
 namespace detail {
@@ -85,6 +90,10 @@ struct Problem {
   [[nodiscard]] constexpr bool trains() const {
     return tallies() || options.pre_activation.given() || options.gradient_at.given();
   }
+  [[nodiscard]] constexpr bool has_block_scales() const {
+    return options.a_block_scales.given() || options.b_block_scales.given();
+  }
+  [[nodiscard]] constexpr bool quantizes() const { return options.d_block_scales.given(); }
   [[nodiscard]] constexpr bool sums_columns() const {
     return options.sums.rows == 1 && options.sums.columns == d.columns;
   }

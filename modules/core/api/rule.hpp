@@ -40,6 +40,10 @@ enum class Rule {
   gather_cluster = 31,
   split_precision = 32,
   split_tile = 33,
+  block_scales_type = 34,
+  block_scales_tile = 35,
+  block_scales_need_tma = 36,
+  block_scales_groups = 37,
 };
 
 namespace detail {
@@ -88,6 +92,10 @@ constexpr RuleFacts facts(Rule rule) {
   case Rule::gather_cluster:        return {"gather_cluster",        RuleGroup::cluster};
   case Rule::split_precision:       return {"split_precision",       RuleGroup::tile};
   case Rule::split_tile:            return {"split_tile",            RuleGroup::tile};
+  case Rule::block_scales_type:     return {"block_scales_type",     RuleGroup::tile};
+  case Rule::block_scales_tile:     return {"block_scales_tile",     RuleGroup::tile};
+  case Rule::block_scales_need_tma: return {"block_scales_need_tma", RuleGroup::alignment};
+  case Rule::block_scales_groups:   return {"block_scales_groups",   RuleGroup::schedule};
   } // clang-format on
   return {"unknown", RuleGroup::all};
 }
@@ -182,6 +190,15 @@ private:
                   detail::is_complex(c.a.type) ? "32 or 64" : "32, 64 or 128", " columns");
     case Rule::gather_needs_groups: return text("groups is ", c.groups, ", but gather needs along_m");
     case Rule::gather_cluster: return text(is, ", but blocks cannot share gathered rows, so the limit is ", limit);
+    case Rule::block_scales_type:
+      return text("block scales are for fp8 without fast_accumulation, but this is ", c.a.type,
+                  c.fast_accumulation ? " with it" : "");
+    case Rule::block_scales_tile:
+      return text(is, ", but with block scales on ", c.math, " it must ",
+                  c.math == Math::wgmma ? "be a multiple of " : "divide ", limit);
+    case Rule::block_scales_need_tma:
+      return text(is, ", but block scales on wgmma need ", limit, "; matmul takes any alignment");
+    case Rule::block_scales_groups: return text("groups is along_k, but a group could start inside a block of scales");
     }
     return {};
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "overlap.hpp"
+#include "validate_block_scales.hpp"
 #include "validate_groups.hpp"
 
 namespace gemm::detail {
@@ -187,6 +188,8 @@ constexpr Status for_each_input(const Problem& problem, auto check) {
   if (problem.reads_operands()) {
     GEMM_TRY(check("A", problem.a));
     GEMM_TRY(check("B", problem.b));
+    if (options.a_block_scales.given()) GEMM_TRY(check("a_block_scales", options.a_block_scales));
+    if (options.b_block_scales.given()) GEMM_TRY(check("b_block_scales", options.b_block_scales));
   }
   if (!options.beta.is_known_zero()) GEMM_TRY(check("C", options.c));
   if (options.residual.given()) GEMM_TRY(check("residual", options.residual));
@@ -202,6 +205,7 @@ constexpr Status for_each_input(const Problem& problem, auto check) {
 constexpr Status for_each_extra_output(const Problem& problem, auto check) {
   const Options& options = problem.options;
   if (options.pre_activation.given()) GEMM_TRY(check("pre_activation", options.pre_activation));
+  if (problem.quantizes()) GEMM_TRY(check("d_block_scales", options.d_block_scales));
   if (options.sums.given()) GEMM_TRY(check("sums", options.sums));
   return options.amax.given() ? check("amax", options.amax) : Status{};
 }
@@ -244,10 +248,9 @@ constexpr Status validate(const Problem& problem) {
   GEMM_TRY(validate_epilogue(problem));
   GEMM_TRY(validate_tuning(problem.options));
   GEMM_TRY(validate_groups(problem));
-  if (problem.trains()) {
-    GEMM_TRY(validate_training(problem));
-    GEMM_TRY(validate_extra_outputs(problem));
-  }
+  GEMM_TRY(validate_block_scales(problem));
+  if (problem.trains()) GEMM_TRY(validate_training(problem));
+  GEMM_TRY(validate_extra_outputs(problem));
   return for_each_input(
       problem, [&](std::string_view label, const AnyView& view) { return validate_input(problem, label, view); });
 }

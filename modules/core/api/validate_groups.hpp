@@ -60,7 +60,7 @@ constexpr Status validate_batches_in_groups(const Problem& problem, std::string_
   const bool may_differ = options.groups == Groups::along_k
                               ? &view != &problem.a && &view != &problem.b
                               : &view == &problem.b || &view == &options.bias || &view == &options.column_scale ||
-                                    &view == &options.row_scale;
+                                    &view == &options.row_scale || &view == &options.b_block_scales;
   if (may_differ && view.batches == problem.group_count()) return {};
   return invalid(label, " has ", view.batches, " batches, but with ", problem.group_count(), " groups ", options.groups,
                  " it needs one", may_differ ? " for each, or one for all" : "");

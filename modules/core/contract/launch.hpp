@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../api/any_view.hpp"
+#include "block_scales.hpp"
 #include "epilogue/formula.hpp"
 #include "groups.hpp"
 #include "plan.hpp"
@@ -71,6 +72,7 @@ struct Launch {
   std::uint64_t token; // random, and never 0
   bool starts_early;   // a thin product that is known to start while the previous kernel still runs
   MapEncoder& maps;
+  ProductScales scales{};
 };
 
 // Those of a view's distances that are never stepped over are 0, since they may hold any number.

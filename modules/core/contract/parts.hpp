@@ -4,10 +4,12 @@
 
 #include "epilogue/general.hpp"
 #include "epilogue/plain.hpp"
+#include "epilogue/quantizing.hpp"
 #include "epilogue/registers.hpp"
 #include "epilogue/tiles.hpp"
 #include "kernel.hpp"
 #include "mainloop/gathering_loads.hpp"
+#include "mainloop/with_scales.hpp"
 #include "scheduler/groups_along_k.hpp"
 #include "scheduler/groups_along_m.hpp"
 #include "scheduler/split_k.hpp"
@@ -16,9 +18,10 @@
 namespace gemm::detail {
 
 using Schedulers = TypeList<WholeTiles, SplitK, GroupsAlongM, ReducingGroupsAlongM, GroupsAlongK>;
-using Mainloops = TypeList<GatheringLoads, TmaLoads, ThreadLoads>;
+using Mainloops = TypeList<WithScales<GatheringLoads>, WithScales<TmaLoads>, WithScales<ThreadLoads>, GatheringLoads,
+                           TmaLoads, ThreadLoads>;
 using Epilogues = TypeList<PlainEpilogue, VectorEpilogue, GatedEpilogue, SingleTileEpilogue, GatedTileEpilogue,
-                           GatedGradientEpilogue, GeneralEpilogue>;
+                           GatedGradientEpilogue, QuantizingEpilogue<false>, QuantizingEpilogue<true>, GeneralEpilogue>;
 
 // One kernel, as indices into those lists.
 struct Parts {
@@ -80,6 +83,8 @@ private:
     add<SplitK, SingleTileEpilogue>(build);
     add<SplitK, GatedTileEpilogue>(build);
     add<SplitK, GatedGradientEpilogue>(build);
+    add<SplitK, QuantizingEpilogue<false>>(build);
+    add<SplitK, QuantizingEpilogue<true>>(build);
     add<SplitK, GeneralEpilogue>(build);
   }
 
@@ -87,6 +92,8 @@ private:
     add<Scheduler, PlainEpilogue>(build);
     add<Scheduler, VectorEpilogue>(build);
     if (build.plan.groups == Groups::along_m) add<Scheduler, GatedEpilogue>(build);
+    add<Scheduler, QuantizingEpilogue<false>>(build);
+    add<Scheduler, QuantizingEpilogue<true>>(build);
     add<ForAnyLaunch, GeneralEpilogue>(build);
   }
 

@@ -19,6 +19,8 @@ struct SharedMemoryMap {
   int staging_bytes = 0; // where results wait on their way to D
   int barrier_offset = 0;
   int total_bytes = 0;
+  int scales_offset = 0; // on Hopper, each stage's block scales follow the barriers
+  int scales_bytes = 0;  // of one stage
   constexpr bool operator==(const SharedMemoryMap&) const = default;
 };
 
@@ -54,6 +56,8 @@ inline constexpr int widest_swizzle_bytes = 128;
 inline constexpr int hopper_consumer_warps = 8;
 inline constexpr int hopper_barrier_bytes = 1024;
 inline constexpr int promotion_k = 128; // fp8 accumulators move into f32 registers after this much of K
+inline constexpr int scale_block = 128; // a block scale covers this much of K, and 1 or this many rows or columns
+inline constexpr int used_barrier_bytes = 896;
 
 constexpr bool is_k_major_a(Order order) { return order == Order::row_major; }
 constexpr bool is_k_major_b(Order order) { return order == Order::column_major; }
@@ -66,10 +70,34 @@ constexpr bool promotes(const Config& plan) {
   return plan.math == Math::wgmma && is_fp8(plan.a.type) && !plan.fast_accumulation;
 }
 
+constexpr bool has_block_scales(const Config& plan) { return plan.block_scales != BlockScales::none; }
+
+// Whether a warpgroup multiplies its columns half at a time, which leaves registers for a tile of 256.
+constexpr bool in_halves(const Config& plan) {
+  return plan.math == Math::wgmma && has_block_scales(plan) && plan.warp_tile.n > 192;
+}
+
+// How many columns of a Hopper tile share one scale of B. A tile that could hold gate and up has them for each half.
+constexpr int columns_of_scale(const Config& plan) {
+  if (plan.block_scales != BlockScales::per_block) return 1;
+  const int columns = plan.tile.n % scale_block == 0 ? plan.tile.n / 2 : plan.instruction.n;
+  return power_of_two_factor(static_cast<std::uint64_t>(columns), scale_block);
+}
+
+// The scales that a Hopper tile has for each 128 of K: A's, and then B's, in whole 16 bytes.
+constexpr int scales_in_tile(const Config& plan) {
+  return plan.tile.m + round_up(plan.tile.n / columns_of_scale(plan), 4);
+}
+
+// Those that a consumer needs for its scales, beyond the few that any kernel has to spare.
+constexpr int scale_registers(const Config& plan) {
+  return has_block_scales(plan) ? max(2 * plan.instruction.n / max(columns_of_scale(plan), 8) - 12, 0) : 0;
+}
+
 // Whether a kernel can load gate and up columns into the two halves of its tile, and multiply them itself.
 constexpr bool can_gate(const Plan& plan) {
   return plan.loader == Loader::tma && plan.warp_tile.n == plan.tile.n && plan.tile.n % 64 == 0 &&
-         plan.registers - plan.accumulator_registers >= 64;
+         (plan.registers - plan.accumulator_registers >= 64 || in_halves(plan));
 }
 
 // Of a Hopper kernel.
@@ -153,6 +181,12 @@ constexpr void plan_swizzled_stage(Plan& plan) {
   plan.b_swizzle_bytes = swizzle_bytes(plan.b.type, is_k_major_b(plan.b.order), columns, plan.tile.k);
 }
 
+// What the stages' block scales take, beyond the room that the barriers leave. A tile of 64 rows may pack 16 stages.
+constexpr int bytes_after_barriers(const Plan& plan, int stages) {
+  const int most = plan.tile.m == 64 && plan.groups == Groups::none ? max(stages, 16) : stages;
+  return max(used_barrier_bytes + most * plan.shared.scales_bytes - hopper_barrier_bytes, 0);
+}
+
 // One producer warpgroup fills a pipeline of stages for two consumer warpgroups.
 constexpr void plan_hopper(Plan& plan) {
   const bool tma = min(alignment_bytes(plan.a), alignment_bytes(plan.b)) >= 16 && !plan.split_precision;
@@ -167,9 +201,10 @@ constexpr void plan_hopper(Plan& plan) {
     plan.schedule = plan.tile.m % 128 == 0 ? Schedule::cooperative : Schedule::pingpong;
   const int across = plan.schedule == Schedule::cooperative_n ? 2 : 1;
   plan.warp_tile = {ceil_div(plan.tile.m, warps_on_tile(plan) / across), ceil_div(plan.tile.n, across), plan.tile.k};
-  plan.instruction = {64, plan.warp_tile.n, 256 / bits(plan.a.type)};
+  plan.instruction = {64, plan.warp_tile.n / (in_halves(plan) ? 2 : 1), 256 / bits(plan.a.type)};
   plan.threads = 384;
-  plan.accumulator_registers = (plan.warp_tile.m + (promotes(plan) ? 16 : 0)) * plan.warp_tile.n / 32;
+  plan.accumulator_registers =
+      (plan.warp_tile.m * plan.warp_tile.n + (promotes(plan) ? 16 * plan.instruction.n : 0)) / 32;
   if (plan.split_precision) { // the sums of a k-tile beside the total, and A's pieces
     plan.instruction.n *= words(plan.a.type);
     plan.accumulator_registers = plan.instruction.n + 32;
@@ -179,8 +214,12 @@ constexpr void plan_hopper(Plan& plan) {
   if (plan.gather) plan.stage[0].loader = Loader::cp_async;
   SharedMemoryMap& shared = plan.shared;
   constexpr int buffers_bytes = hopper_consumer_warps * staging_buffer_bytes;
+  if (has_block_scales(plan)) shared.scales_bytes = plan.tile.k / scale_block * scales_in_tile(plan) * 4;
   int room = limits(plan.arch).shared_bytes - hopper_barrier_bytes - buffers_bytes;
-  fill_in(plan.stages, max(2, min(room / shared.stage_bytes, 16)));
+  int fitting = min(room / shared.stage_bytes, 16);
+  while (fitting > 2 && fitting * shared.stage_bytes + bytes_after_barriers(plan, fitting) > room) --fitting;
+  fill_in(plan.stages, max(2, fitting));
+  room -= bytes_after_barriers(plan, plan.stages);
   shared.staging_offset = plan.stages * shared.stage_bytes;
   // A small block leaves half of the SM to the next kernel's, which then sets itself up early.
   const int half_room = room - (limits(plan.arch).shared_bytes + 1024) / 2;
@@ -190,7 +229,8 @@ constexpr void plan_hopper(Plan& plan) {
   }
   shared.staging_bytes = buffers_bytes * (shared.staging_offset + buffers_bytes <= room ? 2 : 1);
   shared.barrier_offset = shared.staging_offset + shared.staging_bytes;
-  shared.total_bytes = shared.barrier_offset + hopper_barrier_bytes;
+  shared.total_bytes = shared.barrier_offset + hopper_barrier_bytes + bytes_after_barriers(plan, plan.stages);
+  if (has_block_scales(plan)) shared.scales_offset = shared.barrier_offset + used_barrier_bytes;
 
   // setmaxnreg moves registers from the producer to the consumers, in steps of 8.
   const int pool = 3 * (registers_per_sm / (plan.threads * plan.blocks_per_sm) / 8 * 8);
@@ -198,6 +238,8 @@ constexpr void plan_hopper(Plan& plan) {
                              : plan.split_precision ? 88
                                                     : 72) +
                             (plan.groups == Groups::along_m ? 16 : 0); // for finding a tile's group
+  if (shared.scales_bytes > (plan.groups == Groups::none ? 5 : 8) * 32 * 4)
+    plan.producer_registers += 16; // for pointers
   plan.registers = (pool - plan.producer_registers) / 16 * 8;
   plan.producer_registers = pool - 2 * plan.registers;
 }
@@ -205,9 +247,9 @@ constexpr void plan_hopper(Plan& plan) {
 // f32, f64 and complex, whose sums have the operands' own type.
 constexpr bool is_wide(const Config& plan) { return plan.a.type == plan.accumulator && bits(plan.a.type) >= 32; }
 
-// Of a multistage kernel. fp8 on mma holds the sum of a short run of K beside the total.
+// Of a multistage kernel. fp8 on mma, and any with block scales, holds the sum of a short run of K beside the total.
 constexpr int registers_per_sum(const Config& plan) {
-  return plan.math == Math::mma && is_fp8(plan.a.type) ? 2 : words(plan.accumulator);
+  return (plan.math == Math::mma && is_fp8(plan.a.type)) || has_block_scales(plan) ? 2 : words(plan.accumulator);
 }
 
 // Halves the tile until there are enough warps, none with over 128 accumulator registers. Without cp.async, the

@@ -45,6 +45,10 @@ struct Shape {
   Groups groups = Groups::none;
   int group_count = 0;
   int gathered_from = 0; // A's rows, if they are gathered
+  // The rows of A and the columns of B that share a block scale: 1 or 128, and 0 without them
+  int scale_rows = 0;
+  int scale_columns = 0;
+  bool quantizes = false;
 
   [[nodiscard]] constexpr bool gated() const { return is_gated(activation) && !differentiates; }
   [[nodiscard]] constexpr int halves_of_d() const { return is_gated(activation) && differentiates ? 2 : 1; }

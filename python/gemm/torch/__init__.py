@@ -17,8 +17,9 @@ from gemm.torch._accelerate import Report, accelerate
 from gemm.torch._experts import experts
 from gemm.torch._functions import grouped_matmul, linear, matmul, mlp
 from gemm.torch._layers import Linear
+from gemm.torch._quantize import quantize
 
 if torch.distributed.is_available():
     from gemm.torch import _sharding  # noqa: F401
 
-__all__ = ["Linear", "Report", "accelerate", "experts", "grouped_matmul", "linear", "matmul", "mlp"]
+__all__ = ["Linear", "Report", "accelerate", "experts", "grouped_matmul", "linear", "matmul", "mlp", "quantize"]

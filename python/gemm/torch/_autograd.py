@@ -94,8 +94,18 @@ class _Affine(torch.autograd.Function):
         return tuple(gradients.get(field) for field in Call._fields)
 
 
+def keeps_scales(call: Call) -> bool:
+    """Whether the product applies the scales itself while autograd records, as it must those in blocks."""
+    return bool(call.a.element_size() == 1) and not needs_gradient(call.a_scale, call.b_scale)
+
+
+def refuse_gradients_of_blocks(call: Call) -> None:
+    if needs_gradient(call.a_scale, call.b_scale) and call.scales_differ_along_k():
+        raise TypeError("gemm has no gradient for scales in blocks")
+
+
 def record_call(call: Call, affine: Callable[..., Tensor] = _Affine.apply) -> Tensor:
-    """`affine` takes the fields of a call with no scales and no activation."""
+    """`affine` takes the fields of a call with no activation, and no scales that any gradient depends on."""
     if call.a.element_size() == 1 and needs_gradient(call.a, call.b):
         raise TypeError(f"gemm has no gradient for {call.a.dtype} operands")
     scaled = call.a_scale is not None or call.b_scale is not None
@@ -106,8 +116,11 @@ def record_call(call: Call, affine: Callable[..., Tensor] = _Affine.apply) -> Te
     if gated or scaled:
         inner = inner._replace(c=None, beta=0)
     if scaled:
-        values = affine(*inner._replace(bias=None, a_scale=None, b_scale=None, out_dtype=torch.float32))
-        values = _scale(values, call)
+        inner = inner._replace(bias=None, out_dtype=torch.float32)
+        if keeps_scales(call):
+            values = affine(*inner)
+        else:
+            values = _scale(affine(*inner._replace(a_scale=None, b_scale=None)), call)
         values = values if call.bias is None else values + call.bias
         values = values if gated else _add_c(values, call)
     else:
@@ -148,6 +161,7 @@ def refuse_transforms() -> None:
 def _matmul(*arguments: Any) -> Tensor:
     call = Call(*arguments)
     refuse_transforms()
+    refuse_gradients_of_blocks(call)
     return record_call(call) if needs_gradient(*call.arrays()) else _product(call)
 
 

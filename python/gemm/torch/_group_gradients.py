@@ -8,7 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gemm._call import Call
-from gemm.torch._autograd import below_autograd, record_call, refuse_transforms
+from gemm.torch._autograd import (
+    below_autograd,
+    keeps_scales,
+    record_call,
+    refuse_gradients_of_blocks,
+    refuse_transforms,
+)
 from gemm.torch._gradients import in_layout, with_memory
 from gemm.torch._operators import GROUPED_MATMUL, in_groups, is_unobserved, library, needs_gradient, run_grouped_matmul
 
@@ -78,13 +84,15 @@ def _grouped_matmul(a: Tensor, b: Tensor, ends: Tensor, gather: Tensor | None = 
     refuse_transforms()
     if not needs_gradient(*call.arrays()):
         return _product(ends, gather, call)
+    refuse_gradients_of_blocks(call)
     affine = functools.partial(_Grouped.apply, ends, gather)
     scaled = call.a_scale is not None or call.b_scale is not None
     if b.ndim == 2 or not (scaled or call.c is not None or call.residual is not None):
         return record_call(call, affine)  # Every activation keeps the zeros past the last group.
     if scaled:
         rows = (a if gather is None else gather).shape[0]
-        call = call._replace(bias=_by_rows(call.bias, rows, ends), b_scale=_by_rows(call.b_scale, rows, ends))
+        b_scale = call.b_scale if keeps_scales(call) else _by_rows(call.b_scale, rows, ends)
+        call = call._replace(bias=_by_rows(call.bias, rows, ends), b_scale=b_scale)
     return in_groups(record_call(call, affine), ends)
 
 

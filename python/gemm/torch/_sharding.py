@@ -42,6 +42,8 @@ def _rules(call: Call, b_is_transposed: bool) -> list[Rule]:
         return Replicate()
 
     rules: list[Rule] = [([Replicate()], [Replicate() for _ in axes])]
+    if call.scales_differ_along_k():  # A slice could start inside a block.
+        return rules
     for position, axis in enumerate(result):
         placements = [divide(name, axis) for name in axes]
         # A gate and its up column are N / 2 apart, so a slice of N would part them.

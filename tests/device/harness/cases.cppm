@@ -59,6 +59,20 @@ struct Gather {
   bool bad_indices = false; // a third of them are outside A
 };
 
+// The block scales of A and B: how many rows and columns share one, and how they lie.
+struct Blocks {
+  int rows = 1;
+  int columns = 128;
+  Layout a{.type = Type::f32, .order = Order::column_major, .alignment = 1};
+  Layout b{.type = Type::f32, .order = Order::column_major, .alignment = 1};
+};
+
+// Those that a kernel is made for.
+constexpr std::optional<Blocks> blocks_for(BlockScales scales) {
+  if (scales == BlockScales::none) return {};
+  return Blocks{.columns = scales == BlockScales::per_block ? 128 : 1};
+}
+
 // The arguments of one launch.
 struct Call {
   AnyView a{};
@@ -87,6 +101,8 @@ struct Given {
   Formula bias{};
   Formula d{};
   double tolerance = 0; // relative to D
+  Formula a_block_scales{};
+  Formula b_block_scales{};
 };
 
 // The call must fail with this code and all these words, and leave D alone.
@@ -121,7 +137,9 @@ struct Case {
   std::vector<std::int32_t> ends{}; // see grouped()
   std::optional<Gather> gather{};
   bool nan_in_odd_groups = false; // along K
-  Options options{};              // the harness fills in the scalars, the views, the stream and the workspace
+  std::optional<Blocks> blocks{};
+  std::optional<Layout> d_block_scales{}; // its type is always f32
+  Options options{};                      // the harness fills in the scalars, the views, the stream and the workspace
   Scratch scratch = Scratch::pool;
   int runs = 1;       // all of which must give the same bits
   bool tight = false; // allocations end with their tensors, so that memcheck sees every stray access

@@ -46,6 +46,13 @@ std::string settings(const Options& options) {
          (options.kernel.empty() ? "" : std::format(" kernel={}", options.kernel));
 }
 
+std::string block_scales(const Case& test) {
+  const std::string of_d = test.d_block_scales ? tensor("D-scales", *test.d_block_scales) : "";
+  if (!test.blocks) return of_d;
+  return std::format(" blocks={}x{}", test.blocks->rows, test.blocks->columns) + tensor("A-scales", test.blocks->a) +
+         tensor("B-scales", test.blocks->b) + of_d;
+}
+
 std::string grouping(const Case& test) {
   if (test.ends.empty()) return "";
   constexpr std::size_t most_shown = 40;
@@ -70,7 +77,7 @@ std::string describe(const Case& test) {
          tensor("row_scale", test.row_scale) + tensor("column_scale", test.column_scale) +
          (test.pre_activation ? tensor("pre_activation", *test.pre_activation) : "") +
          (test.gradient_at ? tensor("gradient_at", *test.gradient_at) : "") + tensor("sums", test.sums) +
-         flag("amax", test.amax) + grouping(test) + settings(test.options) +
+         flag("amax", test.amax) + grouping(test) + block_scales(test) + settings(test.options) +
          flag("workspace", test.scratch == Scratch::exact_workspace) +
          flag("short-workspace", test.scratch == Scratch::one_byte_short) + number("runs", test.runs, 1);
 }
@@ -82,7 +89,8 @@ std::string describe(const Plan& plan) {
   return std::format("{} {} {} {}{} stages={} sums={}{}", name(plan.arch), name(plan.math), crossed(plan.tile), shape,
                      plan.math == Math::wmma ? " instruction=" + crossed(plan.instruction) : "", plan.stages,
                      name(plan.accumulator),
-                     flag("fast", plan.fast_accumulation) + named("groups", plan.groups) + flag("gather", plan.gather));
+                     flag("fast", plan.fast_accumulation) + named("groups", plan.groups) + flag("gather", plan.gather) +
+                         named("scales", plan.block_scales));
 }
 
 std::string describe(const Choice& choice) {

@@ -26,6 +26,22 @@ void expect_right(const Case& test, Values values);
 // One assertion that `fault` is empty.
 void expect_no_fault(const std::string& line, const std::string& fault);
 
+// A call of gemm::quantize.
+struct QuantizeCase {
+  Index rows = 0;
+  Index columns = 0;
+  Index batches = 1;
+  int block_rows = 1;
+  int block_columns = 128;
+  Layout x{};
+  Layout values{.type = Type::e4m3};
+  Layout scales{.type = Type::f32, .alignment = 1};
+  bool tight = false;
+};
+
+// One assertion that it gives the bits of gemm::reference_quantize, and writes nothing else.
+void expect_quantizes(const QuantizeCase& test);
+
 // The command that repeats a case, and its description.
 std::string line_of(const Case& test, Values values);
 

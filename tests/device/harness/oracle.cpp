@@ -71,7 +71,8 @@ Status multiply_block(const Call& call, bool own_epilogue, Interval rows, Interv
 Status oracle(const Call& call, bool own_epilogue) {
   const AnyMutableView& d = call.d;
   if (d.empty()) return reference(call.a, call.b, d, call.options);
-  if (trains(call.options) || call.options.groups != Groups::none) return multiply(call, own_epilogue);
+  const bool in_blocks = call.options.a_block_scales.given() || call.options.d_block_scales.given();
+  if (trains(call.options) || in_blocks || call.options.groups != Groups::none) return multiply(call, own_epilogue);
   constexpr Index products_per_thread = 1 << 24;
   const Index products = d.rows * call.b.columns * (call.a.columns + 32); // the epilogue costs about 32 of them
   const Cut rows{d.rows, 256};

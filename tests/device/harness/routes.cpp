@@ -112,6 +112,7 @@ Case on(const Route& route, Case test) {
   for (std::optional<Layout>* whole : {&test.residual, &test.pre_activation, &test.gradient_at})
     if (*whole) adopt(**whole, route.plan->d);
   test.options.tf32 = test.options.fast_accumulation = test.options.split_precision = false;
+  if (!test.blocks) test.blocks = blocks_for(route.plan->block_scales);
   if (test.a.type == Type::b1 && route.plan->arch == Arch::sm75) test.options.popcount = Popcount::of_xor;
   return test;
 }

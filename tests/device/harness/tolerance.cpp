@@ -171,6 +171,20 @@ Formula gated_tolerance(const Case& test, Values values, const Call& call) {
   };
 }
 
+// An element of a quantised D moves with its own error, and with that of the largest in its block.
+Formula quantized_tolerance(const Case& test, Values values, const Call& call) {
+  return [d = call.d, scales = call.options.d_block_scales, error = output_error(test, values)](Index row, Index column,
+                                                                                                Index batch) {
+    const double scale = get(scales, row, column / 128, batch).real; // NaN for a row in no group
+    const Tolerance bound = after_rounding(scale > 0 ? 2 * error / scale : 0, d.type);
+    return bound.absolute + bound.relative * std::abs(get(d, row, column, batch).real);
+  };
+}
+
+bool is_exact(const Case& test, Values values) {
+  return test.d.type == Type::s32 || (values == Values::integers && test.options.activation <= Activation::relu);
+}
+
 } // namespace
 
 Spread operand_spread(const Case& test, Type type, Values values) {
@@ -192,20 +206,21 @@ c64 fitted_alpha(const Case& test, Values values) {
 }
 
 Tolerance worst_case_tolerance(const Case& test, Values values) {
-  const Activation activation = test.options.activation;
-  const bool exact = test.d.type == Type::s32 || (values == Values::integers && activation <= Activation::relu);
-  if (exact) return {0, test.given.tolerance};
+  if (is_exact(test, values)) return {0, test.given.tolerance};
   return after_rounding(output_error(test, values), test.d.type);
 }
 
 Tolerance tolerance_beside_d(const Case& test, Values values, AnyMutableView Options::* output, Type type) {
   if (output == &Options::pre_activation) return after_rounding(input_error(test, values), type);
+  if (output == &Options::d_block_scales)
+    return is_exact(test, values) ? Tolerance{} : after_rounding(output_error(test, values) / 448, type);
   // The bound on each element is far above its usual error, so those of a sum may be taken to add up at random.
   const Index added = output == &Options::amax ? 1 : test.sums.span == Span::columns ? test.shape.m : 2 * test.shape.n;
   return after_rounding(output_error(test, values) * std::sqrt(static_cast<double>(added)), type);
 }
 
 Tolerance tolerance(const Case& test, Values values, const Call& call) {
+  if (test.d_block_scales && !is_exact(test, values)) return {.each = quantized_tolerance(test, values, call)};
   if (!is_gated(test.options.activation) || test.gradient_at || test.given.d || call.d.empty())
     return worst_case_tolerance(test, values);
   return {.each = gated_tolerance(test, values, call)};

@@ -46,6 +46,8 @@ Layout layout_of(const Term& term) {
           .batches = term.batched ? Batches::consecutive : Batches::single};
 }
 
+Index blocks_in(Index extent, Index side) { return (extent + side - 1) / side; }
+
 // Calls `body(label, member, layout, rows, columns)` for each output that the case has besides D.
 void for_each_output_beside_d(const Case& test, auto body) {
   if (test.pre_activation)
@@ -56,6 +58,10 @@ void for_each_output_beside_d(const Case& test, auto body) {
     body("sums", &Options::sums, layout_of(sums), sums.span == Span::rows ? test.shape.m : 1,
          sums.span == Span::columns ? output_columns(test) : 1);
   if (test.amax) body("amax", &Options::amax, layout_of({.type = scalar_type(test.d.type)}), 1, 1);
+  if (!test.d_block_scales) return;
+  Layout scales = *test.d_block_scales;
+  scales.type = Type::f32;
+  body("d_block_scales", &Options::d_block_scales, scales, test.shape.m, blocks_in(output_columns(test), 128));
 }
 
 Layout residual_layout(const Case& test) {
@@ -80,8 +86,12 @@ Call outline(const Case& test) {
   if (test.residual || test.residual_in_place) call.options.residual = like_d(residual_layout(test));
   if (test.gradient_at) call.options.gradient_at = like_d(*test.gradient_at);
   for_each_output_beside_d(test, [&](const char*, auto member, const Layout& layout, Index rows, Index columns) {
-    call.options.*member = place(layout, rows, columns, test.shape.batches);
+    call.options.*member = place(layout, rows, columns, batches_of_d(test));
   });
+  if (const auto& blocks = test.blocks) {
+    call.options.a_block_scales = place(blocks->a, blocks_in(call.a.rows, blocks->rows), blocks_in(k, 128), batches);
+    call.options.b_block_scales = place(blocks->b, blocks_in(k, 128), blocks_in(n, blocks->columns), products(test));
+  }
   if (!test.ends.empty()) call.options.ends = place(indices, 1, std::ssize(test.ends), 1);
   if (test.gather) call.options.gather = place(indices, 1, m, 1);
   return call;
@@ -93,6 +103,7 @@ Trial::Trial(const Case& test, Values values)
   d_ = &add_like_d(test.d);
   device_.d = on_device(test.d, d_->device());
   add_operands();
+  add_block_scales();
   add_c();
   add_term(&Options::bias, test.bias, test.given.bias);
   add_term(&Options::row_scale, test.row_scale);
@@ -193,6 +204,25 @@ void Trial::add_groups() {
   });
 }
 
+// No scale is above 1, so the bounds on the errors hold as they are. Powers of two keep the sums of integers exact.
+void Trial::add_block_scales() {
+  if (!test_.blocks) return;
+  const auto add_side = [&](AnyView Options::* member, const Layout& layout, const Formula& given, Index salt) {
+    const Formula drawn = [&](Index row, Index column, Index batch) {
+      Dice dice(static_cast<Index>(test_.seed) + salt, batch << 46 ^ row << 23 ^ column);
+      return values_ == Values::integers ? dice.one_of({1.0, 0.5, 0.25, -1.0})
+                                         : static_cast<double>(300 + dice.below(700)) / 1000;
+    };
+    const AnyView extents = host_.options.*member;
+    Tensor& tensor = add(layout, extents.rows, extents.columns, extents.batches);
+    fill(tensor.host(), given ? given : drawn);
+    host_.options.*member = tensor.host();
+    device_.options.*member = tensor.device();
+  };
+  add_side(&Options::a_block_scales, test_.blocks->a, test_.given.a_block_scales, 1);
+  add_side(&Options::b_block_scales, test_.blocks->b, test_.given.b_block_scales, 2);
+}
+
 void Trial::add_c() {
   const bool read = test_.beta != c64(0);
   host_.options.c = device_.options.c = {};
@@ -215,7 +245,7 @@ void Trial::add_residual() {
 
 void Trial::add_training() {
   for_each_output_beside_d(test_, [&](const char* label, auto member, const Layout& layout, Index rows, Index columns) {
-    Tensor& tensor = add(layout, rows, columns, test_.shape.batches);
+    Tensor& tensor = add(layout, rows, columns, batches_of_d(test_));
     beside_d_.push_back({label, member, &tensor});
     device_.options.*member = tensor.device();
   });

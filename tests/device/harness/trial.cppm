@@ -29,7 +29,7 @@ Tolerance worst_case_tolerance(const Case& test, Values values);
 // the expected result in its D.
 Tolerance tolerance(const Case& test, Values values, const Call& call);
 
-// For pre_activation, the sums or amax, whose elements are of `type`.
+// For pre_activation, the sums, amax or D's scales, whose elements are of `type`.
 Tolerance tolerance_beside_d(const Case& test, Values values, AnyMutableView Options::* output, Type type);
 
 // A case's A, B and D without memory, for choose() and candidates().
@@ -75,6 +75,7 @@ private:
   void plant_nans(const AnyMutableView& operand) const;
   void add_indices(AnyView Options::* member, const Formula& formula);
   void add_groups();
+  void add_block_scales();
   void add_c();
   void add_residual();
   void add_training();

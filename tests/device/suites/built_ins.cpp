@@ -102,7 +102,8 @@ TEST_SUITE("built-ins") {
       if (kernel.name.starts_with("direct")) continue; // they have a suite of their own
       const std::size_t before = cases.size();
       Coverage coverage;
-      for (const Format& format : all_formats())
+      for (const Format& format :
+           kernel.config.block_scales == BlockScales::none ? all_formats() : block_scaled_formats())
         if (may_serve(kernel, format)) add_format(cases, coverage, kernel, format);
       if (cases.size() > before) continue;
       if (plan(kernel.config).shared.total_bytes > gpu().shared_bytes) skip(kernel.name + " needs more shared memory");
@@ -117,7 +118,7 @@ TEST_SUITE("built-ins") {
     for (const BuiltIn& kernel : built_ins) {
       const Plan planned = plan(kernel.config);
       if (planned.loader != Loader::tma || planned.tile.m > 64 || planned.groups != Groups::none) continue;
-      const Format format{planned.a.type};
+      const Format format{.a = planned.a.type, .block_scales = planned.block_scales};
       for (const Type output : format.outputs())
         for (const Order order : both_orders)
           for (const int slices : {1, 2}) {

@@ -83,7 +83,8 @@ TEST_SUITE("groups") {
     for (const BuiltIn& kernel : built_ins) {
       const Config& config = kernel.config;
       if (config.groups == Groups::none) continue;
-      const Format format{.a = config.a.type, .fast_accumulation = config.fast_accumulation};
+      const Format format{
+          .a = config.a.type, .fast_accumulation = config.fast_accumulation, .block_scales = config.block_scales};
       if (!format.available() || plan(config).shared.total_bytes > gpu().shared_bytes) {
         skip(kernel.name + " cannot run on this GPU");
         continue;

@@ -98,7 +98,7 @@ void draw_tuning(Dice& dice, Case& test) {
 
 // The groups take the place of M, or along K of K, and of the batches.
 void draw_groups(Dice& dice, Case& test) {
-  const auto grouping = all_groupings[dice.below(3)];
+  const auto grouping = all_groupings[dice.below(test.blocks ? 2 : 3)]; // block scales have no groups along K
   const Index groups = 1 + dice.below(dice.one_of({4, 4, 12, 70, 300}));
   const Sizes sizes = draw_sizes(dice, groups, 1 + dice.one_of({20, 400, 1500}) / groups, dice.one_of({0, 20, 80}));
   const Index longest = groups > 12 ? 70 : 400;
@@ -118,9 +118,21 @@ void draw_pointer_arrays(Dice& dice, Case& test) {
   if (test.residual) draw(*test.residual);
 }
 
+// They go with whatever else was drawn, where the library allows it.
+void draw_block_scales(Dice& dice, Case& test) {
+  const auto draw = [&](bool is_output) { return draw_layout(dice, Type::f32, false, is_output); };
+  if (test.blocks) test.blocks = {dice.one_of({1, 1, 128}), dice.one_of({1, 128}), draw(false), draw(false)};
+  const bool adds = test.beta != c64(0) || test.scalars_on_device || test.residual || test.residual_in_place;
+  const bool trains = test.pre_activation || test.gradient_at || test.sums.span != Span::none || test.amax;
+  if (test.d.type == Type::e4m3 && !is_integer(test.a.type) && !adds && !trains && !test.d.pointer_array &&
+      dice.percent(70))
+    test.d_block_scales = draw(true);
+}
+
 Case draw_case(Index seed, Index index, const std::vector<Format>& formats) {
   Dice dice(seed, index);
   Format format = dice.percent(40) ? Format{dice.one_of({Type::f16, Type::bf16})} : dice.one_of(formats);
+  if (dice.percent(10)) format = dice.one_of(block_scaled_formats());
   if (!format.available()) format = {Type::f16};
   const Type output = dice.percent(50)       ? dice.one_of(format.outputs())
                       : bits(format.a) == 16 ? format.a
@@ -146,6 +158,7 @@ Case draw_case(Index seed, Index index, const std::vector<Format>& formats) {
   else if (dice.percent(15)) draw_pointer_arrays(dice, test);
   if (is_gated(test.options.activation) && !test.pre_activation && !test.gradient_at)
     test.options.interleaved_gates = dice.percent(40);
+  draw_block_scales(dice, test);
   test.selector =
       "GEMM_TEST_SEED=" + std::to_string(seed) + " GEMM_TEST_FIRST=" + std::to_string(index) + " GEMM_TEST_COUNT=1";
   return test;

@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 import catalog;
@@ -104,6 +106,33 @@ TEST_SUITE("small") {
                 .options = {.activation = Activation::clamped_swiglu, .interleaved_gates = true}});
     }
     expect_tight(cases);
+  }
+
+  TEST_CASE("small: block scales, and a quantised D") {
+    Cases cases;
+    const auto add_dense_or_grouped = [&](const Route& route, Case test, bool in_groups) {
+      test.shape = {19, 140, 272};
+      test.scratch = Scratch::exact_workspace;
+      test.gather = in_groups ? std::optional(Gather{23, true}) : std::nullopt;
+      add(cases, {route}, in_groups ? grouped(Grouping::gathered, {5, 0, 70}, test, 3) : test);
+    };
+    for (const Route& kernel : kernels(Group::block_scaled)) add_dense_or_grouped(kernel, {}, kernel.plan->gather);
+    const Case quantized = block_scaled_formats().front().into(Type::e4m3, {.d_block_scales = Layout{.alignment = 1}});
+    for (const Route& kernel : kernels(Group::block_scaled))
+      if (kernel.plan->d.type == Type::e4m3) add_dense_or_grouped(kernel, quantized, false);
+    for (const bool in_groups : {false, true}) add_dense_or_grouped(through_matmul(), quantized, in_groups);
+    expect_tight(cases);
+  }
+
+  TEST_CASE("small: quantize") {
+    for (const auto& [rows, columns] : {std::pair{1, 128}, {128, 1}, {128, 128}})
+      for (const int alignment : {0, 1})
+        expect_quantizes({.rows = 131,
+                          .columns = 141,
+                          .block_rows = rows,
+                          .block_columns = columns,
+                          .x = {.alignment = alignment},
+                          .tight = true});
   }
 
   TEST_CASE("small: pointer arrays and interleaved gates") {

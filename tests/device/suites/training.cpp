@@ -107,6 +107,7 @@ TEST_SUITE("training") {
     for (const BuiltIn& kernel : built_ins) {
       const Plan planned = plan(kernel.config);
       if (planned.loader != Loader::tma || planned.groups != Groups::none) continue;
+      if (planned.block_scales != BlockScales::none) continue; // it leaves these options to the reducing kernel
       const Tile tile = planned.tile;
       const Format format{.a = stored_as(planned.a.type),
                           .tf32 = planned.a.type == Type::tf32,

@@ -18,6 +18,7 @@ struct Kind {
   bool aligned;
   Groups groups;
   bool gather;
+  BlockScales block_scales = BlockScales::none;
 };
 
 Kind draw_kind(Dice& dice) {
@@ -28,6 +29,18 @@ Kind draw_kind(Dice& dice) {
   return {wgmma ? Math::wgmma : dice.one_of({Math::mma, Math::mma, Math::mma, Math::wmma, Math::simt, Math::simt}),
           dice.one_of({f16, f16, f16, f16, bf16, bf16, f32, tf32, f64, c32, c64, e4m3, e5m2, s8, u8, s4, u4, b1}),
           dice.percent(wgmma ? 75 : 50), groups, groups == Groups::along_m && dice.percent(50)};
+}
+
+// A sixth of the kinds that could have block scales become such ones.
+Kind with_block_scales(Dice& dice, Kind kind) {
+  if (kind.math == Math::wmma || kind.groups == Groups::along_k || !dice.percent(16)) return kind;
+  if (kind.math == Math::mma && build_arch < Arch::sm80) return kind;
+  return {kind.math,
+          dice.one_of({Type::e4m3, Type::e5m2}),
+          kind.aligned || kind.math == Math::wgmma,
+          kind.groups,
+          kind.gather,
+          dice.one_of({BlockScales::per_block, BlockScales::per_column})};
 }
 
 Operand draw_operand(Dice& dice, Type type, bool aligned) {
@@ -79,7 +92,8 @@ Config draw_config(Dice& dice, Kind kind) {
                 .math = kind.math,
                 .stages = dice.percent(40) ? 0 : 2 + static_cast<int>(dice.below(dice.percent(85) ? 5 : 31)),
                 .groups = kind.groups,
-                .gather = kind.gather};
+                .gather = kind.gather,
+                .block_scales = kind.block_scales};
   if (kind.math == Math::wgmma) draw_hopper_shape(dice, config);
   else draw_multistage_shape(dice, config);
   return config;
@@ -87,7 +101,7 @@ Config draw_config(Dice& dice, Kind kind) {
 
 // Keeps the policy, and draws another type only if the policy seems to have no use for this one.
 Config draw_valid_config(Dice& dice) {
-  for (Kind kind = draw_kind(dice);; kind.input = draw_kind(dice).input)
+  for (Kind kind = with_block_scales(dice, draw_kind(dice));; kind.input = draw_kind(dice).input)
     for (int attempt = 0; attempt < 5000; ++attempt)
       if (const Config config = draw_config(dice, kind); can_build(config.arch) && check(config).ok()) return config;
 }

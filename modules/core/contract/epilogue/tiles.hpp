@@ -45,7 +45,7 @@ template <TileForm form> struct TileEpilogue {
         plan.accumulator != Type::f32 || plan.registers - plan.warp_tile.m * plan.warp_tile.n / 32 < 112)
       return false;
     if (form != TileForm::single && (plan.tile.m * plan.tile.n < 128 * 128 || bits(plan.a.type) > 16)) return false;
-    if (form == TileForm::gated && !can_gate(plan)) return false;
+    if (has_block_scales(plan) || (form == TileForm::gated && !can_gate(plan))) return false;
     return build.flexible ? takes(plan, Type::f16) : plan.d.order == Order::row_major && takes(plan, plan.d.type);
   }
 

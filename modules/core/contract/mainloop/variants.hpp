@@ -35,7 +35,7 @@ struct Variants {
     if (input == Type::b1) {
       add({stated.a, stated.b, stated.a_k_major, stated.b_k_major, true});
       if (plan.arch >= Arch::sm80) add(stated);
-    } else if (!flexible) {
+    } else if (!flexible || (has_block_scales(plan) && input == Type::e4m3)) { // e5m2 is rare with block scales
       add(stated);
     } else if (partner != input) {
       for (const Type a : {input, partner})
