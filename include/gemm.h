@@ -105,6 +105,7 @@ typedef struct gemm_view {
   int64_t batch_stride;
   int64_t
       pointer_array; /* nonzero: `data` is a device array with a pointer for each batch, and batch_stride is unused */
+  uint64_t packing;  /* 0, except in a view that gemm_pack has made */
 } gemm_view;
 
 /* D = activation(alpha * row_scale * column_scale * (A B) + beta * C + bias) + residual
@@ -154,11 +155,48 @@ typedef struct gemm_options {
   const gemm_view* d_block_scales; /* M x N/128, with N as in D: an e4m3 D is quantised, and this takes its scales */
 } gemm_options;
 
+/* Weights that are narrower than the f16 or bf16 activations. The two of fp4 have a scale for each 32 or 16 of K. */
+typedef int32_t gemm_weight_type;
+enum {
+  GEMM_WEIGHTS_INT4 = 1,
+  GEMM_WEIGHTS_MXFP4 = 2,
+  GEMM_WEIGHTS_NVFP4 = 3,
+  GEMM_WEIGHTS_INT8 = 4,
+  GEMM_WEIGHTS_E4M3 = 5
+};
+
+/* How a checkpoint arranges their tensors. docs/quantised.md gives the extents and types of each. */
+typedef int32_t gemm_weight_format;
+enum {
+  GEMM_FORMAT_PLAIN = 0,
+  GEMM_FORMAT_GPTQ = 1,
+  GEMM_FORMAT_GPTQ_V2 = 2,
+  GEMM_FORMAT_AWQ = 3,
+  GEMM_FORMAT_COMPRESSED_TENSORS = 4,
+  GEMM_FORMAT_DENSE = 5, /* `codes` are unquantised weights, which are rounded to the nearest */
+  GEMM_FORMAT_DENSE_WITH_ZERO_POINTS = 6
+};
+
+/* weight = global_scale * scale * (code - zero point). Start from zeros, and set `size`. */
+typedef struct gemm_stored_weights {
+  uint32_t size; /* sizeof(gemm_stored_weights) */
+  gemm_weight_type type;
+  gemm_weight_format format;
+  int32_t group_size; /* 32, 64, a multiple of 128, or -1 for all of K; 0 leaves it to the scales' extents */
+  const gemm_view* codes;
+  const gemm_view* scales;
+  const gemm_view* zero_points;  /* for int4 and int8; without them, the middle of the codes' range */
+  const gemm_view* group_index;  /* for act-order: a vector of s32 with the group of each k */
+  const gemm_view* global_scale; /* f32: 1 x 1, or N x 1 */
+  int64_t k;                     /* if the last word of a row's codes is not full */
+  int32_t global_scale_divides;
+} gemm_stored_weights;
+
 /* One matrix. An input's `pitch` is 0 or more. D's is at least `columns` if it is row-major, and else at least `rows`.
  */
 static inline gemm_view gemm_make_view(gemm_type type, const void* data, int64_t rows, int64_t columns,
                                        gemm_order order, int64_t pitch) {
-  const gemm_view view = {sizeof(gemm_view), type, order, 0, data, rows, columns, pitch, 1, 0, 0};
+  const gemm_view view = {sizeof(gemm_view), type, order, 0, data, rows, columns, pitch, 1, 0, 0, 0};
   return view;
 }
 
@@ -208,6 +246,18 @@ const char* gemm_last_error(void);
  * It is cut to fit in `bytes`, and always ends with a 0. */
 gemm_status gemm_explain(const gemm_view* a, const gemm_view* b, const gemm_view* d, const gemm_options* options,
                          char* text, size_t bytes);
+
+/* The device memory that gemm_pack needs for these weights. */
+gemm_status gemm_packed_bytes(const gemm_stored_weights* stored, size_t* bytes);
+
+/* Queues the packing of weights into `memory`, which is aligned to 16 bytes, and fills in a K x N view of it for use as
+ * gemm_matmul's B. The caller sets that view's `size`. With a group_index, this waits for the stream. The layout may
+ * change with any version of the library, so do not save it. */
+gemm_status gemm_pack(const gemm_stored_weights* stored, void* memory, size_t bytes, gemm_view* packed,
+                      struct CUstream_st* stream);
+
+/* Queues writing packed weights to a K x N view of f16, bf16 or f32. */
+gemm_status gemm_dequantize(const gemm_view* packed, const gemm_view* to, struct CUstream_st* stream);
 
 #ifdef __cplusplus
 }

@@ -7,8 +7,11 @@
 #include "epilogue/quantizing.cuh"
 #include "epilogue/registers.cuh"
 #include "epilogue/tiles.cuh"
+#include "epilogue/transposed.cuh"
 #include "mainloop/copy_producer.cuh"
 #include "mainloop/gathering_producer.cuh"
+#include "mainloop/packed.cuh"
+#include "mainloop/packed_producer.cuh"
 #include "mainloop/scales_producer.cuh"
 #include "mainloop/split_precision.cuh"
 #include "mainloop/wgmma.cuh"
@@ -33,8 +36,10 @@ GEMM_DEVICE void consume(const Scheduler& scheduler, const Mainloop& mainloop, c
 
   // The rest of the set-up happens while the first stage is on its way.
   const int group = warp_index / 4;
-  const WarpPlace place{group * Consumer<P>::group_rows + warp_index % 4 * 16, group * Consumer<P>::group_columns,
-                        warp_index % warps_on_tile(P::plan)};
+  const WarpPlace place = widens(P::plan)
+                              ? WarpPlace{0, warp_index * P::plan.warp_tile.n, warp_index}
+                              : WarpPlace{group * Consumer<P>::group_rows + warp_index % 4 * 16,
+                                          group * Consumer<P>::group_columns, warp_index % warps_on_tile(P::plan)};
   Consumer<P> consumer(mainloop, block, group);
   set_up_reduction<P>(scheduler, warp_index);
   ptx::wait_for_previous_kernel();
@@ -56,7 +61,11 @@ GEMM_DEVICE void consume(const Scheduler& scheduler, const Mainloop& mainloop, c
     const Position at = computed_here(place.in(job.origin));
     epilogue.prepare(at, job.group);
     Accumulators<P> accumulators;
-    multiply(consumer, mainloop.variant, job.k_tiles(), accumulators, [&](int left) { epilogue.meanwhile(at, left); });
+    if constexpr (widens(P::plan))
+      PackedMainloop<P>(mainloop, warp_index).multiply(consumer, job.k_tiles(), accumulators);
+    else
+      multiply(consumer, mainloop.variant, job.k_tiles(), accumulators,
+               [&](int left) { epilogue.meanwhile(at, left); });
     if (reduce<P>(scheduler, job, place, accumulators)) epilogue.finish(at, accumulators);
   }
   jobs.close(warp_index, hopper_consumer_warps);

@@ -9,4 +9,5 @@ using gemm::BlockScales;
 using gemm::Check, gemm::check, gemm::Rule;
 using gemm::Loader, gemm::Plan, gemm::plan, gemm::Store;
 using gemm::Valid, gemm::ValidAlignment, gemm::ValidCluster, gemm::ValidSchedule, gemm::ValidStages, gemm::ValidTile;
+using gemm::WeightType;
 } // namespace gemm

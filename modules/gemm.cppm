@@ -10,3 +10,4 @@ export import :quantize;
 export import :reference;
 export import :run;
 export import :view;
+export import :weights;

@@ -26,7 +26,7 @@ constexpr std::string to_string(const Config& config) {
   std::string out = text("gemm::Config{\n    .arch = gemm::Arch::", config.arch);
   const auto field = [&](bool wanted, const auto&... parts) { out += wanted ? text(",\n    .", parts...) : text(); };
   field(true, "a = ", braced(config.a));
-  field(true, "b = ", braced(config.b));
+  field(config.b != Operand{}, "b = ", braced(config.b));
   field(true, "d = ", braced(config.d));
   field(config.accumulator != Type::automatic, "accumulator = gemm::Type::", config.accumulator);
   field(config.math != Math::automatic, "math = gemm::Math::", config.math);
@@ -41,6 +41,7 @@ constexpr std::string to_string(const Config& config) {
   field(config.gather, "gather = true");
   field(config.split_precision, "split_precision = true");
   field(config.block_scales != BlockScales::none, "block_scales = gemm::BlockScales::", config.block_scales);
+  field(config.weights != WeightType::none, "weights = gemm::WeightType::", config.weights);
   return out + "}";
 }
 
@@ -54,7 +55,7 @@ constexpr std::string to_string(const Plan& plan) {
           ", store ", plan.store, plan.groups == Groups::none ? text() : text(", groups ", plan.groups),
           plan.gather ? ", gathered" : "",
           plan.block_scales == BlockScales::none ? text() : text(", scales ", plan.block_scales),
-      "\ntypes      ", plan.a.type, " x ", plan.b.type, ", summed in ", plan.accumulator, ", into ", plan.d.type,
+      "\ntypes      ", plan.a.type, " x ", detail::widens(plan) ? name(plan.weights) : name(plan.b.type), ", summed in ", plan.accumulator, ", into ", plan.d.type,
       "\ntile       ", crossed(plan.tile), ", warp ", crossed(plan.warp_tile), ", instruction ", crossed(plan.instruction),
           ", cluster ", plan.cluster.m, "x", plan.cluster.n,
       "\nthreads    ", plan.threads,

@@ -43,6 +43,19 @@ constexpr void dequantize(std::vector<Sum>& wide, const ScalesOf<const float>& s
   }
 }
 
+// One batch of packed weights, in the same form.
+template <class Sum> constexpr std::vector<Sum> widen_weights(const AnyView& view, Index batch) {
+  std::vector<Sum> wide(static_cast<std::size_t>(view.rows * view.columns));
+  const PackedLayout layout(view.packing);
+  const PackedMatrix matrix{layout,
+                            view.pointer.as<std::uint8_t>() + (view.batches == 1 ? 0 : batch) * view.batch_stride};
+  for (int k = 0; k < layout.k; ++k)
+    for (int column = 0; column < layout.n; ++column)
+      wide[(view.packing.permuted != 0 ? matrix.k_of_a(k) : k) * view.columns + column] =
+          convert<Sum>(double{matrix.weight(k, column)} * matrix.factor(column));
+  return wide;
+}
+
 // A row of the product's A over a range of K.
 template <class Sum> constexpr std::vector<Sum> row_of_a(const Problem& problem, int batch, int row, Range k) {
   const AnyView& gather = problem.options.gather;
@@ -132,7 +145,9 @@ template <class Sum, class Value> constexpr void multiply_on_host(const Problem&
     const Range k = !problem.reads_operands() || rows.size() == 0 ? Range{}
                     : groups == Groups::along_k                   ? ends.range(batch)
                                                                   : Range{0, static_cast<int>(problem.k())};
-    auto b = widen<Sum>(problem.b.block(k.begin, 0, k.size(), problem.n()), batch);
+    auto b = problem.b.is_packed() && k.size() > 0
+                 ? widen_weights<Sum>(problem.b, batch)
+                 : widen<Sum>(problem.b.block(k.begin, 0, k.size(), problem.n()), batch);
     dequantize(b, scales_of(problem).b, batch,
                [&](Index index) { return std::pair(index % problem.n(), index / problem.n()); });
     for (int row = rows.begin; row < rows.end; ++row) {

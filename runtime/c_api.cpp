@@ -1,5 +1,6 @@
 // The C API: translates its structs, and turns each Status or exception into a code and a message.
 #include "../modules/core/api/library.hpp"
+#include "../modules/core/api/validate_weights.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -21,6 +22,8 @@ static_assert(GEMM_ACTIVATION_CLAMPED_SWIGLU == static_cast<int>(Activation::cla
 static_assert(GEMM_GROUPS_ALONG_K == static_cast<int>(Groups::along_k));
 static_assert(GEMM_REDUCTION_STREAM_K == static_cast<int>(Reduction::stream_k));
 static_assert(GEMM_POPCOUNT_OF_XOR == static_cast<int>(Popcount::of_xor));
+static_assert(GEMM_WEIGHTS_E4M3 == static_cast<int>(WeightType::e4m3));
+static_assert(GEMM_FORMAT_DENSE_WITH_ZERO_POINTS == static_cast<int>(WeightFormat::dense_with_zero_points));
 
 // The sizes in version 1.0, which stay valid when the structs grow.
 constexpr std::size_t first_view_bytes = offsetof(gemm_view, batch_stride) + sizeof(gemm_view::batch_stride);
@@ -92,6 +95,8 @@ template <bool writable> Status read_view(std::string_view label, const gemm_vie
   out.batches = view.batches;
   out.batch_stride = view.pointer_array != 0 ? 1 : view.batch_stride;
   out.past_pointers = view.pointer_array != 0 ? 0 : -1;
+  out.packing = std::bit_cast<Packing>(view.packing);
+  if (view.packing != 0 && !out.is_packed()) return invalid(label, "'s packing is not one that gemm_pack has made");
   out.conjugate = view.conjugate != 0 && is_complex(type);
   return {};
 }
@@ -161,6 +166,22 @@ Status read_problem(const gemm_view* a, const gemm_view* b, const gemm_view* d, 
   GEMM_TRY(read_view("B", b, out.b));
   GEMM_TRY(read_view("D", d, out.d));
   return read_options(options, out.d.type, out.options);
+}
+
+Status read_stored_weights(const gemm_stored_weights* given, StoredWeights& out) {
+  constexpr std::size_t first_bytes = offsetof(gemm_stored_weights, global_scale_divides) + sizeof(std::int32_t);
+  gemm_stored_weights stored{};
+  GEMM_TRY(read_struct("the stored weights", given, first_bytes, stored));
+  out = {.type = static_cast<WeightType>(stored.type),
+         .format = static_cast<WeightFormat>(stored.format),
+         .group_size = stored.group_size,
+         .global_scale_divides = stored.global_scale_divides != 0,
+         .k = stored.k};
+  GEMM_TRY(read_view("codes", stored.codes, out.codes));
+  GEMM_TRY(read_optional_view("scales", stored.scales, out.scales));
+  GEMM_TRY(read_optional_view("zero_points", stored.zero_points, out.zero_points));
+  GEMM_TRY(read_optional_view("group_index", stored.group_index, out.group_index));
+  return read_optional_view("global_scale", stored.global_scale, out.global_scale);
 }
 
 // Makes `view`, which has the extents of op(X), read the column-major X.
@@ -250,6 +271,48 @@ gemm_status gemm_quantize(const gemm_view* x, const gemm_view* values, const gem
     GEMM_TRY(read_view("values", values, outputs[0]));
     GEMM_TRY(read_view("scales", scales, outputs[1]));
     return quantize(from, outputs[0], outputs[1], stream);
+  });
+}
+
+gemm_status gemm_packed_bytes(const gemm_stored_weights* stored, size_t* bytes) {
+  return guarded([&] {
+    if (bytes == nullptr) return invalid("bytes is NULL");
+    StoredWeights weights;
+    GEMM_TRY(read_stored_weights(stored, weights));
+    return packed_bytes(weights, *bytes);
+  });
+}
+
+gemm_status gemm_pack(const gemm_stored_weights* stored, void* memory, size_t bytes, gemm_view* packed,
+                      CUstream_st* stream) {
+  return guarded([&] {
+    constexpr std::size_t written = offsetof(gemm_view, packing) + sizeof(gemm_view::packing);
+    if (packed == nullptr) return invalid("packed is NULL");
+    if (packed->size < written || packed->size > max_struct_bytes)
+      return invalid("the size field of packed is ", packed->size, ": it must be the size of the struct, ",
+                     sizeof(gemm_view));
+    StoredWeights weights;
+    AnyView made;
+    GEMM_TRY(read_stored_weights(stored, weights));
+    GEMM_TRY(pack(weights, memory, bytes, made, stream));
+    gemm_view view = gemm_make_view(GEMM_U8, memory, made.rows, made.columns, GEMM_COLUMN_MAJOR, made.pitch);
+    view.size = packed->size;
+    view.batches = made.batches;
+    view.batch_stride = made.batch_stride;
+    view.packing = std::bit_cast<std::uint64_t>(made.packing);
+    std::memset(packed, 0, view.size);
+    std::memcpy(packed, &view, written);
+    return Status{};
+  });
+}
+
+gemm_status gemm_dequantize(const gemm_view* packed, const gemm_view* to, CUstream_st* stream) {
+  return guarded([&] {
+    AnyView weights;
+    AnyMutableView output;
+    GEMM_TRY(read_view("the weights", packed, weights));
+    GEMM_TRY(read_view("the output", to, output));
+    return dequantize(weights, output, stream);
   });
 }
 

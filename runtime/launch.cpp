@@ -99,6 +99,10 @@ Status explain(Obstacle obstacle, const Tiling& tiling, const Plan& plan, const 
   case Obstacle::tile_exceeds_stages:
     return unsupported("a cluster reduction keeps a tile's accumulators in the stages, whose ",
                        plan.shared.staging_offset, " bytes are too few");
+  case Obstacle::transposed_sums:
+    return unsupported(
+        "a kernel for packed weights takes no parallel reduction, d_block_scales or options for training, and its ",
+        "gate columns must be interleaved or a multiple of ", strip_columns, "; matmul takes them all");
   case Obstacle::too_few_sms:
     return invalid("this cluster and split of K need ", max(tiling.blocks, tiling.blocks_in_cluster),
                    " SMs at once, but ",

@@ -1,4 +1,5 @@
 // matmul: it carries out the chooser's decision, panel by panel.
+#include "packed/matmul.hpp"
 #include "../modules/core/api/library.hpp"
 #include "call.hpp"
 #include "chooser/chooser.hpp"
@@ -101,6 +102,14 @@ Status decide_for(const Problem& problem, const Gpu* given, Gpu& gpu, Decision& 
   return problem.d.empty() ? Status{} : decide(problem, gpu, decision);
 }
 
+bool has_packed_weights(const Problem& problem) { return problem.b.is_packed() && !problem.d.empty(); }
+
+Status choices_for_packed(const Problem& problem, const Gpu* given, bool all, std::vector<Choice>& choices) {
+  Gpu gpu;
+  GEMM_TRY(gpu_to_choose_for(problem, given, gpu));
+  return packed_choices(problem, gpu, all, choices);
+}
+
 } // namespace
 
 Status matmul(const Problem& problem, const Choice* forced) {
@@ -111,6 +120,7 @@ Status matmul(const Problem& problem, const Choice* forced) {
   Gpu gpu;
   GEMM_TRY(begin_call(problem, context, gpu));
   if (problem.changes_nothing()) return {};
+  if (has_packed_weights(problem)) return packed_matmul(*context, gpu, problem, forced);
   Decision decision;
   GEMM_TRY(forced != nullptr ? find_decision(problem, gpu, *forced, decision) : decide(problem, gpu, decision));
   Scratch scratch;
@@ -120,6 +130,11 @@ Status matmul(const Problem& problem, const Choice* forced) {
 }
 
 Status workspace_needed(const Problem& problem, std::size_t& bytes) {
+  if (has_packed_weights(problem)) {
+    const Choice choice = choose(problem, nullptr);
+    if (choice.status) bytes = choice.workspace_bytes;
+    return choice.status;
+  }
   Gpu gpu;
   Decision decision;
   GEMM_TRY(decide_for(problem, nullptr, gpu, decision));
@@ -128,6 +143,10 @@ Status workspace_needed(const Problem& problem, std::size_t& bytes) {
 }
 
 Choice choose(const Problem& problem, const Gpu* given) {
+  if (std::vector<Choice> choices; has_packed_weights(problem)) {
+    const Status status = choices_for_packed(problem, given, false, choices);
+    return status.ok() ? choices.front() : Choice{.status = status};
+  }
   Gpu gpu;
   Decision decision;
   const Status status = decide_for(problem, given, gpu, decision);
@@ -135,6 +154,8 @@ Choice choose(const Problem& problem, const Gpu* given) {
 }
 
 std::vector<Choice> candidates(const Problem& problem, const Gpu* given) {
+  if (std::vector<Choice> choices; has_packed_weights(problem))
+    return choices_for_packed(problem, given, true, choices) ? choices : std::vector<Choice>{};
   Gpu gpu;
   std::vector<Decision> decisions(1);
   if (!decide_for(problem, given, gpu, decisions[0])) return {};

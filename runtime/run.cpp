@@ -22,6 +22,10 @@ Status require_operand(std::string_view label, const AnyView& view, const Operan
 
 Status require_config(const Plan& plan, const Problem& problem, const Shape& shape) {
   const Options& options = problem.options;
+  const Packing packing = problem.b.packing;
+  if (packing.type() != plan.weights)
+    return invalid("B's weights are ", packing.type(), ", but the Config states ", plan.weights);
+  if (packing.permuted != 0) return unsupported("B is in act-order, which needs a copy of A: call matmul");
   if (problem.reads_operands()) {
     GEMM_TRY(require_operand("A", problem.a, plan.a));
     GEMM_TRY(require_operand("B", problem.b, plan.b));
@@ -59,7 +63,7 @@ Status tile(const Build& build, const Problem& problem, const Shape& shape, cons
     return Status(Code::wrong_architecture, "the Config needs ", plan.shared.total_bytes,
                   " bytes of shared memory, but this GPU has ", gpu.shared_bytes);
   if (!problem.reads_operands()) return add_tally(shape, tiling), Status{};
-  const Strategy strategy = requested_strategy(plan.cluster, problem.options.split_k, problem.options.reduction);
+  const Strategy strategy = requested_strategy(plan, problem.options);
   return explain(make_tiling(build, strategy, shape, gpu, tiling), tiling, plan, shape);
 }
 

@@ -8,6 +8,7 @@
 #include "../modules/core/contract/epilogue/tiles.hpp"
 #include "../modules/core/contract/tile_layout.hpp"
 #include "../modules/core/contract/tiling.hpp"
+#include "../modules/core/contract/weights/layout.hpp"
 
 namespace gemm::detail {
 
@@ -35,6 +36,12 @@ constexpr Strategy requested_strategy(Cluster cluster, int split_k, Reduction re
   return {cluster, split_k, reduction == Reduction::automatic ? Split::parallel : split_of(reduction)};
 }
 
+// The same for a kernel that is already chosen. One for packed weights has no parallel reduction.
+constexpr Strategy requested_strategy(const Plan& plan, const Options& options) {
+  const bool is_serial = widens(plan) && options.reduction == Reduction::automatic;
+  return requested_strategy(plan.cluster, options.split_k, is_serial ? Reduction::serial : options.reduction);
+}
+
 // The SMs that clusters of `blocks` can fill. Uneven GPCs strand some: without the driver's figure, 1 in 11.
 constexpr int usable_sms(const Gpu& gpu, int blocks) {
   const int counted = gpu.sms_in_clusters[blocks];
@@ -44,7 +51,7 @@ constexpr int usable_sms(const Gpu& gpu, int blocks) {
 
 // The workers that `sms` hold at a time. Room for a second Hopper block is kept for the next kernel's.
 constexpr int resident_workers(const Plan& plan, const Shape& shape, int sms, int worker_blocks) {
-  const int per_sm = plan.math == Math::wgmma || shape.max_sms > 0 ? 1 : plan.blocks_per_sm;
+  const int per_sm = (plan.math == Math::wgmma && !widens(plan)) || shape.max_sms > 0 ? 1 : plan.blocks_per_sm;
   return max(sms * per_sm / worker_blocks, 1);
 }
 
@@ -55,10 +62,19 @@ constexpr bool takes_scales(const Plan& plan, const Shape& shape) {
 }
 
 // Why a strategy cannot run.
-enum class Obstacle { none, too_many_tiles, cluster_needs_wgmma, cluster_too_large, tile_exceeds_stages, too_few_sms };
+enum class Obstacle {
+  none,
+  too_many_tiles,
+  cluster_needs_wgmma,
+  cluster_too_large,
+  tile_exceeds_stages,
+  too_few_sms,
+  transposed_sums
+};
 
 // Gate and up columns are loaded as two operands, each of whole boxes, which must start on 16 bytes.
 constexpr bool loads_gate_and_up(const Plan& plan, Cluster cluster, const Shape& shape) {
+  if (widens(plan)) return shape.interleaved_gates || shape.n / 2 % strip_columns == 0;
   if (!can_gate(plan) || shape.interleaved_gates) return can_gate(plan);
   if ((plan.tile.n / 2 | shape.n / 2) % columns_of_scale(plan) != 0) return false;
   if (shape.b_k_major) return can_multicast(plan.tile.n / 2, cluster.m);
@@ -67,6 +83,7 @@ constexpr bool loads_gate_and_up(const Plan& plan, Cluster cluster, const Shape&
 
 // Whether a kernel must leave the epilogue to the reducing kernel, however it is launched.
 constexpr bool needs_reducing_kernel(const Build& build, const Shape& shape) {
+  if (widens(build.plan)) return shape.trains() || shape.quantizes;
   if (shape.quantizes) return !has_quantizing_epilogue(build, shape);
   if (shape.trains()) return !has_tile_epilogue(build, shape);
   if (shape.interleaved_gates) return !GatedEpilogue::fits(build) || !GatedEpilogue::suits(build, shape);
@@ -121,6 +138,7 @@ constexpr Obstacle make_tiling(const Build& build, const Strategy& strategy, con
     return Obstacle::too_few_sms;
 
   tiling.reduced_slices = strategy.split == Split::parallel ? slices : !finishes || gated != tiling.gates ? 1 : 0;
+  if (widens(plan) && tiling.reduced_slices > 0) return Obstacle::transposed_sums;
   tiling.batch_elements = round_up(shape.m, 16) * round_up(shape.n, 8);
   const Index slots = Index{tiling.deal.slots()} * worker_blocks;
   tiling.slots_offset = slots * flags_per_slot * 8;

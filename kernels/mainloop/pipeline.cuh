@@ -47,7 +47,7 @@ private:
 
   template <class Arguments> static GEMM_DEVICE Stages stages_of(const Arguments& arguments) {
     constexpr Stages planned(P::plan);
-    if constexpr (packs_stages(P::build)) return arguments.stages;
+    if constexpr (packs_stages(P::build) || widens(P::plan)) return arguments.stages;
     else return planned;
   }
 };

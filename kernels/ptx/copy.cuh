@@ -35,6 +35,18 @@ GEMM_DEVICE void tma_load(std::uint32_t shared, const TensorMap& map, Box box, M
                  : "memory");
 }
 
+// Contiguous bytes, which need no tensor map. Their count and both addresses are multiples of 16.
+GEMM_DEVICE void bulk_load(std::uint32_t shared, const void* global, int bytes, Mbarrier full,
+                           std::uint64_t cache_policy) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3],"
+               " %4;" ::"r"(shared),
+               "l"(global), "r"(bytes), "r"(full.address), "l"(cache_policy)
+               : "memory");
+}
+GEMM_DEVICE void bulk_prefetch(const void* global, int bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
+}
+
 GEMM_DEVICE void tma_store(const TensorMap& map, Box box, const void* shared) {
   asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];" ::"l"(&map),
                "r"(box.along_line), "r"(box.line), "r"(box.batch), "r"(shared_address(shared))

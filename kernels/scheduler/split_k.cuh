@@ -84,12 +84,9 @@ GEMM_DEVICE bool hand_over(const SplitK& scheduler, const SplitJob& job, WarpPla
   return false;
 }
 
-// True if the accumulators are now whole, and this warp writes them to D.
+// The same, and then to the reducing kernel if that runs.
 template <class P>
-GEMM_DEVICE bool reduce(const SplitK& scheduler, const SplitJob& job, WarpPlace place, Accumulators<P>& accumulators) {
-  if constexpr (P::plan.math == Math::wgmma) {
-    if (scheduler.work.split == Split::cluster && !sum_in_cluster<P>(scheduler, job, place, accumulators)) return false;
-  }
+GEMM_DEVICE bool pass_on(const SplitK& scheduler, const SplitJob& job, WarpPlace place, Accumulators<P>& accumulators) {
   if (!hand_over<P>(scheduler, job, place, accumulators)) return false;
   const Slices& slices = scheduler.slices;
   if (slices.count == 0) return true;
@@ -101,6 +98,18 @@ GEMM_DEVICE bool reduce(const SplitK& scheduler, const SplitJob& job, WarpPlace 
                                         slices.block_columns, at.row, at.column)
       .save(accumulators, slices.rows - at.row, min(slices.columns - at.column, scheduler.columns_of_warp));
   return false;
+}
+
+// True if the accumulators are now whole, and this warp writes them to D.
+template <class P>
+GEMM_DEVICE bool reduce(const SplitK& scheduler, const SplitJob& job, WarpPlace place, Accumulators<P>& accumulators) {
+  if constexpr (P::plan.math == Math::wgmma) {
+    if (scheduler.work.split == Split::cluster && !sum_in_cluster<P>(scheduler, job, place, accumulators)) return false;
+  }
+  if constexpr (widens(P::plan)) // it has no parallel slices, and a thin one is in a hurry
+    return __builtin_expect((job.load_slot & job.save_slot) < 0, true) ||
+           hand_over<P>(scheduler, job, place, accumulators);
+  else return pass_on<P>(scheduler, job, place, accumulators);
 }
 
 } // namespace gemm::detail

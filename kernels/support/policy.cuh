@@ -40,8 +40,8 @@ template <class Value, int block_count, int column_count, int block_row_step> st
 
 // A warpgroup's instruction spans 64 rows, of which each warp has 16.
 template <class P, class Value = typename P::Sum>
-using Accumulators =
-    WarpValues<Value, P::plan.warp_tile.m / 16, P::plan.warp_tile.n, P::plan.math == Math::wgmma ? 64 : 16>;
+using Accumulators = WarpValues<Value, P::plan.warp_tile.m / 16, P::plan.warp_tile.n,
+                                P::plan.math == Math::wgmma && !widens(P::plan) ? 64 : 16>;
 
 // Where a warp's accumulators lie in its block's tile, and which of the tile's warps it is.
 struct WarpPlace {

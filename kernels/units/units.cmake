@@ -3,7 +3,8 @@ option(GEMM_BUILT_INS "Compile the kernels that gemm::matmul picks from; gemm::r
 target_compile_definitions(gemm_runtime PRIVATE GEMM_BUILT_INS=$<BOOL:${GEMM_BUILT_INS}>
                                                 $<$<COMPILE_LANGUAGE:CXX>:GEMM_OLDEST_ARCH=${gemm_oldest_arch}>)
 target_sources(gemm_runtime PRIVATE ${CMAKE_CURRENT_LIST_DIR}/repack.cu ${CMAKE_CURRENT_LIST_DIR}/total.cu
-                                    ${CMAKE_CURRENT_LIST_DIR}/direct.cu ${CMAKE_CURRENT_LIST_DIR}/quantize.cu)
+                                    ${CMAKE_CURRENT_LIST_DIR}/direct.cu ${CMAKE_CURRENT_LIST_DIR}/quantize.cu
+                                    ${CMAKE_CURRENT_LIST_DIR}/weight_passes.cu)
 gemm_compile_kernels(gemm_runtime)
 
 # gemm_add_built_ins(<arch> <header of its BuiltInList> <that list's units> <CUDA architectures>)
@@ -29,6 +30,11 @@ endfunction()
 
 if(GEMM_BUILT_INS AND GEMM_ARCH MATCHES "90|all")
   gemm_add_built_ins(90 built_in_list.hpp 14 90a-real)
+  foreach(unit 0 1) # as many as runtime/packed/kernel_list.hpp says
+    set(source ${PROJECT_BINARY_DIR}/built_ins/packed_${unit}.cu)
+    file(CONFIGURE OUTPUT ${source} @ONLY CONTENT "#include <packed.cuh>\ntemplate struct gemm::detail::PackedUnit<@unit@>;\n")
+    target_sources(gemm_built_ins_sm90 PRIVATE ${source})
+  endforeach()
 endif()
 if(GEMM_BUILT_INS AND GEMM_ARCH MATCHES "80|all")
   gemm_add_built_ins(80 older_lists.hpp 8 80)

@@ -10,5 +10,6 @@ Importing this package imports no framework. `gemm.torch` has the same functions
 from gemm._call import Activation, Options
 from gemm._products import explain, grouped_matmul, linear, matmul
 from gemm._quantize import quantize
+from gemm._weights import PackedWeight
 
-__all__ = ["Activation", "Options", "explain", "grouped_matmul", "linear", "matmul", "quantize"]
+__all__ = ["Activation", "Options", "PackedWeight", "explain", "grouped_matmul", "linear", "matmul", "quantize"]

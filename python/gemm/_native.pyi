@@ -3,6 +3,7 @@ from typing import Any
 from gemm._call import Training
 from gemm._frameworks import Framework
 from gemm._groups import Groups
+from gemm._weights import Operand
 
 DEVICE: str
 
@@ -37,5 +38,10 @@ def outer_products(framework: Framework, left: Any, right: Any, precision: str |
 # order of a column-major x. A block has 128 rows if it is `tall`, and 128 columns if `wide`. Where blocks, as swapped,
 # are one row each, the scales have a row for each block of a row, which runs along all rows and is padded to 16 bytes.
 def quantize(framework: Framework, x: Any, tall: bool, wide: bool, /) -> tuple[Any, Any, bool]: ...
+
+# The arguments are the fields of a gemm_stored_weights: its five tensors, type, format (None for plain), group_size, k
+# and global_scale_divides. The result is the memory, and the other fields of an Operand.
+def pack(framework: Framework, /, *stored: Any) -> tuple[Any, tuple[int, ...]]: ...
+def dequantize(framework: Framework, weights: Operand, dtype: Any, /) -> Any: ...
 def upload_square(size: int, elements: bytes, /) -> object: ...
 def download_square(capsule: object, /) -> bytes: ...

@@ -8,6 +8,7 @@ from gemm._call import Activation, AllOptions, Call, Options, Training, check_ou
 from gemm._extension import native
 from gemm._frameworks import framework_of
 from gemm._groups import Groups, arrange, transposed
+from gemm._weights import Operand, PackedWeight, as_operand, refuse_packed
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -16,12 +17,18 @@ Array = TypeVar("Array")
 
 
 def matmul(
-    a: Array, b: Array, out: Array | None = None, *, workspace: Any = None, **options: Unpack[AllOptions]
+    a: Array,
+    b: Array | PackedWeight | Operand,
+    out: Array | None = None,
+    *,
+    workspace: Any = None,
+    **options: Unpack[AllOptions],
 ) -> Array:
     """Returns activation(alpha * a_scale * b_scale * (a @ b) + beta * c + bias) + residual.
 
     The arrays are PyTorch's, CuPy's or JAX's, on one GPU, and so is the result. Shapes, strides and broadcasting are as
     in torch.matmul. The product is queued on the framework's current stream. JAX has none, so it is waited for.
+    b may also be a `PackedWeight`, which stands for its transpose.
 
     out: an array to write the result to. It may be c or residual, but must not overlap another input.
     out_dtype: by default a's; int32 for int8 and uint8 operands, and bfloat16 for fp8 ones.
@@ -51,11 +58,12 @@ def matmul(
     Raises ValueError, TypeError, MemoryError or RuntimeError, with nothing written.
     """
     framework = framework_of(type(a))
-    call, training = split_options(a, b, options)
+    call, training = split_options(a, as_operand(b), options)
     result: Array
     if framework.needs_operators(out, *call.arrays(), *training or ()):
         from gemm import torch as operators
 
+        refuse_packed(b)
         for name, array in (("workspace", workspace), *zip(Training._fields, training or (), strict=False)):
             if array is not None:
                 raise TypeError(f"{name} cannot be used with tensors that need gradients, or with tensor subclasses")
@@ -71,7 +79,7 @@ def matmul(
 
 def grouped_matmul(
     a: Array,
-    b: Array,
+    b: Array | PackedWeight | Operand,
     ends: Array | None = None,
     gather: Array | None = None,
     *,
@@ -96,12 +104,13 @@ def grouped_matmul(
     not divide may have one more dimension in front, to differ by group: a bias of G x N, for example. Scales in blocks
     have the dimensions of their operand, and are gathered with it.
     """
-    call = Call(a, b, **options)
+    call = Call(a, as_operand(b), **options)
     framework = framework_of(type(a))
     result: Array
     if framework.needs_operators(out, out_scale, ends, gather, *call.arrays()):
         from gemm import torch as operators
 
+        refuse_packed(b)
         if workspace is not None or out_scale is not None:
             name = "out_scale" if workspace is None else "workspace"
             raise TypeError(f"{name} cannot be used with tensors that need gradients, or with tensor subclasses")
@@ -125,12 +134,12 @@ def _quantising(out_scale: Any, turned: bool) -> Training | None:
 
 def linear(
     x: Array,
-    weight: Array,
+    weight: Array | PackedWeight,
     bias: Array | None = None,
     activation: Activation | None = None,
     residual: Array | None = None,
 ) -> Array:
-    """Returns activation(x @ weight.T + bias) + residual, for a weight of N x K.
+    """Returns activation(x @ weight.T + bias) + residual, for a weight of N x K, which may be a `PackedWeight`.
 
     With a gated activation, the weight's first N / 2 rows are the gate and the rest are the up projection.
     `matmul` describes the arguments.
@@ -140,8 +149,11 @@ def linear(
     if framework.needs_operators(x, weight, bias, residual):
         from gemm import torch as operators
 
+        refuse_packed(weight)
         result = operators.linear(x, weight, bias, activation, residual)
-    elif type(weight) is tuple or type(bias) is tuple:
+    elif type(weight) is PackedWeight:
+        result = native.linear(framework, x, weight.T, bias, activation, residual, None, None, True)
+    elif isinstance(weight, tuple) or type(bias) is tuple:
         raise TypeError("weight and bias must be arrays, not tuples")
     else:
         result = native.linear(framework, x, weight, bias, activation, residual, None, None, False)
@@ -150,7 +162,7 @@ def linear(
 
 def explain(
     a: Array,
-    b: Array,
+    b: Array | PackedWeight | Operand,
     out: Array | None = None,
     *,
     ends: Array | None = None,
@@ -159,7 +171,7 @@ def explain(
     **options: Unpack[AllOptions],
 ) -> str:
     """Says what `matmul` would run and why, and which arrays it would copy first. With `ends`, `grouped_matmul`."""
-    call, training = split_options(a, b, options)
+    call, training = split_options(a, as_operand(b), options)
     check_out_dtype(out, call.out_dtype)
     groups = None
     if ends is not None or gather is not None:

@@ -38,7 +38,8 @@ struct Array {
   int device = 0;
   bool conjugated = false;
   bool read_only = false;
-  bool transposed = false; // whether this matrix is the transpose of `object`
+  bool transposed = false;   // whether this matrix is the transpose of `object`
+  std::uint64_t packing = 0; // of packed weights, whose memory `object` is
   Numbers shape;
   Numbers strides;
 

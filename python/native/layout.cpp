@@ -119,6 +119,7 @@ std::optional<gemm_view> Layout::matrix(Role role) const {
   const auto view = [&](gemm_order order, Index pitch) {
     return gemm_make_view(operand.array.type, operand.array.data, rows, columns, order, pitch);
   };
+  if (operand.array.packing != 0) return view(GEMM_COLUMN_MAJOR, 0);
   if (rows == 0 || columns == 0 || batches_.extent == 0) return view(GEMM_ROW_MAJOR, columns);
   if (row_stride < 0 || column_stride < 0 || batches_.strides[role] < 0) return {};
   if (column_stride == 1) return view(GEMM_ROW_MAJOR, rows == 1 ? columns : row_stride);
@@ -139,6 +140,7 @@ gemm_view Layout::view(Role role, Index call) const {
     offset += call % outer_[i].extent * outer_[i].strides[role];
   gemm_view view = matrix(role).value();
   view.data = array.data + offset * array.element_bytes;
+  view.packing = array.packing;
   view.conjugate = array.conjugated ? 1 : 0;
   view.batch_stride = batches_.strides[role];
   const bool is_written = role == d || role == pre_activation || role == out_scale;

@@ -3,6 +3,7 @@
 #include "product.hpp"
 #include "quantize.hpp"
 #include "square.hpp"
+#include "weights.hpp"
 
 namespace gemm::python {
 namespace {
@@ -30,7 +31,7 @@ template <Object (Product::*action)(PyObject*)> Object matmul(Arguments argument
   Training training = read_training(framework, take());
   auto groups = read_tuple<Groups>(framework, take(), "ends", "gather");
   Array left = framework.read("a", take());
-  Array right = framework.read("b", take());
+  Array right = read_operand(framework, "b", take());
   Array bias = framework.read("bias", take());
   gemm_options options = gemm_default_options();
   options.activation = read_activation(take());
@@ -68,7 +69,8 @@ template <Object (Product::*action)(PyObject*)> Object matmul(Arguments argument
 
 Object linear(Arguments arguments) {
   const Framework framework(arguments[0]);
-  std::optional<Array> weight = framework.read_stack("weight", arguments[2]);
+  std::optional<Array> weight = PyTuple_CheckExact(arguments[2]) != 0 ? framework.read_stack("weight", arguments[2])
+                                                                      : read_operand(framework, "weight", arguments[2]);
   std::optional<Array> bias = framework.read_stack("bias", arguments[3]);
   if (!weight || !bias) return share(Py_None);
   if (weight->dimensions() > 2) raise(PyExc_ValueError, "weight has shape ", weight->shape, ": it must be N x K");
@@ -109,6 +111,8 @@ PyMethodDef methods[] = {method<matmul<&Product::run>, 24>("matmul"),
                          method<linear, 9>("linear"),
                          method<outer_products, 4>("outer_products"),
                          method<quantize, 4>("quantize"),
+                         method<pack, 11>("pack"),
+                         method<dequantize, 3>("dequantize"),
                          method<upload_square, 2>("upload_square"),
                          method<download_square, 1>("download_square"),
                          {}};

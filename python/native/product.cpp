@@ -220,6 +220,8 @@ void Product::allocate_result(PyObject* dtype) {
 // Puts a contiguous array with these batch dimensions in an operand's place.
 void Product::replace(Role role, const Numbers& batch) {
   Operand& operand = operands_[role];
+  if (operand.array.packing != 0)
+    raise(PyExc_ValueError, "packed weights cannot be copied, which these batch dimensions need: merge them into one");
   copied_ += text(copied_.empty() ? "" : ", ", operand.array.name);
   if (role != d) return add(role, framework_.copy(operand.array, operand.shape(batch)));
   destination_ = std::move(operand.array);

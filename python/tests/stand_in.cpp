@@ -21,6 +21,14 @@ Choice choose(const Problem& problem, const Gpu* /*gpu*/) {
   return {.status = validate(problem), .why = "the reference multiplies on the host"};
 }
 
+Status pack(const StoredWeights& stored, void* memory, std::size_t bytes, AnyView& packed, CUstream_st* /*stream*/) {
+  return gemm::reference_pack(stored, static_cast<std::uint8_t*>(memory), bytes, packed);
+}
+
+Status dequantize(const AnyView& packed, const AnyMutableView& to, CUstream_st* /*stream*/) {
+  return gemm::reference_dequantize(packed, to);
+}
+
 } // namespace gemm::detail
 
 namespace gemm::python::device {

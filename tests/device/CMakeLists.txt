@@ -40,7 +40,7 @@ endfunction()
 
 add_library(gemm_harness STATIC
             harness/describe.cpp harness/machine.cpp harness/oracle.cpp harness/routes.cpp harness/runner.cpp
-            harness/quantize.cpp harness/tensor.cpp harness/tolerance.cpp harness/trial.cpp)
+            harness/quantize.cpp harness/tensor.cpp harness/tolerance.cpp harness/trial.cpp harness/weights.cpp)
 target_sources(gemm_harness PUBLIC FILE_SET CXX_MODULES FILES
                harness/cases.cppm harness/dice.cppm harness/graph.cppm harness/groups.cppm harness/harness.cppm
                harness/machine.cppm harness/tensor.cppm harness/trial.cppm)
@@ -63,6 +63,7 @@ add_tables(gemm_test_kernels configs/groups.hpp
            grouped_sm90:4:90 grouped_sm80:1:80 grouped_sm75:1:75 grouped_with_functor:1:90:MaskedSum)
 add_tables(gemm_test_kernels configs/block_scales.hpp
            block_scaled_sm90:3:90 block_scaled_sm89:1:80 block_scaled_sm75:1:75 block_scaled_with_functor:1:90:MaskedSum)
+add_tables(gemm_test_kernels configs/weights.hpp packed_sm90:2:90 packed_with_functor:1:90:MaskedSum)
 
 # Machine code for an embedded GPU only, and no PTX.
 add_library(gemm_foreign_kernel OBJECT)
@@ -80,7 +81,7 @@ set_target_properties(gemm-device-tests PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
 set_source_files_properties(harness/main.cpp catalog.cpp c_routes.cpp ${suite_sources} PROPERTIES COMPILE_OPTIONS -O0)
 
 foreach(suite required simt-half wmma split-k policies built-ins formats epilogue edge options random small harness
-              scratch green training groups direct wide block-scales)
+              scratch green training groups direct wide block-scales weights)
   add_device_test(gemm-device-tests ${suite})
 endforeach()
 

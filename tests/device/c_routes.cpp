@@ -3,6 +3,7 @@ module;
 #include <gemm.h>
 
 #include <bit>
+#include <cstdint>
 #include <string>
 module catalog;
 
@@ -22,6 +23,7 @@ gemm_view to_c(const AnyView& view) {
   out.batches = view.batches;
   out.batch_stride = view.batch_stride;
   out.pointer_array = view.is_pointer_array() ? 1 : 0;
+  out.packing = std::bit_cast<std::uint64_t>(view.packing);
   return out;
 }
 

@@ -6,6 +6,7 @@ module;
 #include "configs/policies.hpp"
 #include "configs/required.hpp"
 #include "configs/typical.hpp"
+#include "configs/weights.hpp"
 
 #include <functional>
 #include <optional>
@@ -47,6 +48,7 @@ Routes kernels(Group group) {
                    through_each<block_scaled_with_functor, MaskedSum>()});
   case Group::grouped:
     return joined({from<grouped_sm90, grouped_sm80, grouped_sm75>(), through_each<grouped_with_functor, MaskedSum>()});
+  case Group::packed: return joined({from<packed_sm90>(), through_each<packed_with_functor, MaskedSum>()});
   }
   return {};
 }
@@ -134,6 +136,21 @@ std::vector<Format> block_scaled_formats() {
           {.a = Type::e5m2, .b = Type::e4m3, .block_scales = BlockScales::per_block},
           {.a = Type::e4m3, .b = Type::e5m2, .block_scales = BlockScales::per_column},
           {.a = Type::e5m2, .block_scales = BlockScales::per_block}};
+}
+
+std::vector<Weights> all_weights() {
+  using enum WeightType;
+  return {{int4, 128},
+          {int4, 256, true, Type::bf16},
+          {int4, 64, true, Type::f32},
+          {int4, 32, true, Type::f16, true},
+          {int4, -1, true},
+          {mxfp4},
+          {.type = nvfp4, .global_scale = true},
+          {int8, -1, false, Type::f32},
+          {int8, 64, true, Type::bf16},
+          {WeightType::e4m3, 128, false, Type::f32},
+          {WeightType::e4m3, 32}};
 }
 
 Case in_layout(int index, Case test) {

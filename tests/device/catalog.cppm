@@ -22,13 +22,14 @@ enum class Group {
   foreign,
   grouped,
   block_scaled,
+  packed, // a dense one, a grouped one, and a dense one with MaskedSum
 };
 
 using Wanted = std::function<bool(const Plan&)>;
 
 Routes kernels(Group group);
 Routes kernels(Group group, const Wanted& wanted);
-// From every group but own_epilogue, foreign, grouped and block_scaled.
+// From every group but own_epilogue, foreign, grouped, block_scaled and packed.
 Routes kernels(const Wanted& wanted);
 
 Route through_c_api();
@@ -72,6 +73,9 @@ struct Format {
 // Those without block scales, and those with.
 std::vector<Format> all_formats();
 std::vector<Format> block_scaled_formats();
+
+// Each type of packed weight, with each loop that a kernel has for it.
+std::vector<Weights> all_weights();
 
 // `test` in the layout that the three low bits of `index` stand for.
 Case in_layout(int index, Case test);

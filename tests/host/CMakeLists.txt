@@ -1,7 +1,7 @@
 # The suites that need no GPU. Each file is one ctest test.
 set(suites block_scales chooser constant_evaluation direct edge_cases epilogue groups loads matrix no_gpu numeric
            operands overlap plan
-           reference released_values residual rules tile_layout tiling training validation view work)
+           reference released_values residual rules tile_layout tiling training validation view weights work)
 list(TRANSFORM suites APPEND .cpp OUTPUT_VARIABLE sources)
 add_executable(gemm-host-tests main.cpp ${sources})
 target_link_libraries(gemm-host-tests PRIVATE gemm::gemm doctest::doctest CUDA::toolkit)

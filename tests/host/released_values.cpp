@@ -65,7 +65,17 @@ TEST_CASE("the C++ enumerations") {
                        Rule::grouped_type,
                        Rule::grouped_order,
                        Rule::gather_needs_groups,
-                       Rule::gather_cluster}));
+                       Rule::gather_cluster,
+                       Rule::split_precision,
+                       Rule::split_tile,
+                       Rule::block_scales_type,
+                       Rule::block_scales_tile,
+                       Rule::block_scales_need_tma,
+                       Rule::block_scales_groups,
+                       Rule::weights_operands,
+                       Rule::weights_need_tma,
+                       Rule::weights_tile,
+                       Rule::weights_layout}));
   CHECK(static_cast<int>(Arch::sm75) == 75);
   CHECK(static_cast<int>(Arch::sm80) == 80);
   CHECK(static_cast<int>(Arch::sm86) == 86);
@@ -104,6 +114,7 @@ TEST_CASE("the fields of gemm_view") {
   CHECK_FIELD(gemm_view, batches, 48, std::int64_t);
   CHECK_FIELD(gemm_view, batch_stride, 56, std::int64_t);
   CHECK_FIELD(gemm_view, pointer_array, 64, std::int64_t);
+  CHECK_FIELD(gemm_view, packing, 72, std::uint64_t);
 }
 
 TEST_CASE("the fields of gemm_options") {

@@ -268,3 +268,27 @@ TEST_CASE("block_scales_groups") {
   check_rule<with(with(block_scaled, &Config::math, Math::simt), &Config::tile, {64, 64, 16}), &Config::groups,
              Groups::along_k, Groups::along_m>({Rule::block_scales_groups, "ValidSchedule", "groups is along_k"});
 }
+
+namespace {
+constexpr Config packed{.arch = Arch::sm90, .a = {Type::f16}, .d = {Type::f16}, .weights = WeightType::int4};
+} // namespace
+
+TEST_CASE("weights_operands") {
+  check_rule<packed, &Config::b, Operand{Type::f16, Order::column_major}, Operand{}>(
+      {Rule::weights_operands, "ValidTile", "a Config that leaves b out"});
+}
+
+TEST_CASE("weights_need_tma") {
+  check_rule<packed, &Config::a, Operand{Type::f16, Order::row_major, 4}, Operand{Type::bf16}>(
+      {Rule::weights_need_tma, "ValidAlignment", "a row-major A with 16-byte alignment"});
+}
+
+TEST_CASE("weights_tile") {
+  check_rule<packed, &Config::tile, Tile{32, 192}, Tile{32, 256}>(
+      {Rule::weights_tile, "ValidTile", "tile.n is 192", 192, 256});
+}
+
+TEST_CASE("weights_layout") {
+  check_rule<packed, &Config::cluster, Cluster{2, 1}, Cluster{1, 1}>(
+      {Rule::weights_layout, "ValidSchedule", "a cluster cannot be used with packed weights"});
+}

@@ -130,6 +130,32 @@ TEST_CASE_FIXTURE(Call, "each type has its name") {
   }
 }
 
+TEST_CASE_FIXTURE(Call, "weights are checked before they are packed") {
+  const gemm_view codes = gemm_make_view(GEMM_S32, buffers[0], 8, 8, GEMM_ROW_MAJOR, 8);
+  const gemm_view scales = gemm_make_view(GEMM_F16, buffers[1], 2, 8, GEMM_ROW_MAJOR, 8);
+  gemm_stored_weights stored{};
+  stored.size = sizeof stored;
+  stored.type = GEMM_WEIGHTS_INT4;
+  stored.format = GEMM_FORMAT_GPTQ;
+  stored.codes = &codes;
+  stored.scales = &scales;
+  alignas(16) static char memory[4096];
+  std::size_t bytes = 0;
+  REQUIRE(gemm_packed_bytes(&stored, &bytes) == GEMM_OK);
+  REQUIRE(bytes <= sizeof memory);
+  check_failure(gemm_pack(&stored, memory, bytes, &b, nullptr), GEMM_NO_GPU, "GPU");
+  check_invalid(gemm_pack(&stored, memory, bytes - 1, &b, nullptr), "the packed weights need");
+  check_invalid(gemm_pack(&stored, memory + 8, bytes, &b, nullptr), "not aligned");
+  check_invalid(gemm_pack(&stored, memory, bytes, nullptr, nullptr), "packed is NULL");
+  check_invalid(gemm_dequantize(&b, &d, nullptr), "not a view that pack has made");
+  stored.group_size = 128;
+  check_invalid(gemm_packed_bytes(&stored, &bytes), "scales is 2 x 8, but must be 1 x 8");
+  for (const std::uint64_t packing : {std::uint64_t{1}, ~std::uint64_t{0}}) {
+    b.packing = packing;
+    check_invalid(matmul(), "B's packing is not one");
+  }
+}
+
 TEST_CASE_FIXTURE(Call, "earlier versions' structs stay valid") {
   a.size = 64;
   a.pointer_array = 1; // what lies past a struct's end is not read

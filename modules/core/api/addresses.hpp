@@ -20,6 +20,11 @@ inline int alignment_bits(const AnyView& view) {
 // Whether two valid views that are not empty share memory. Of a pointer array, the host knows only where
 // its 8-byte pointers lie, which two views may share.
 inline bool may_overlap(const AnyView& first, const AnyView& second) {
+  if (first.is_packed())
+    return may_overlap(AnyView(Type::u8, first.data(), 1, PackedLayout(first.packing).matrix_bytes)
+                           .batched(first.batches, first.batch_stride),
+                       second);
+  if (second.is_packed()) return may_overlap(second, first);
   if (first.is_pointer_array())
     return !second.is_pointer_array() &&
            may_overlap(AnyView(Type::f64, first.data(), 1, 1).batched(first.batches, first.batch_stride), second);

@@ -1,6 +1,7 @@
 // Views whose element type is a run-time value. Calls take these; typed views and matrices convert to them.
 #pragma once
 
+#include "packing.hpp"
 #include "view.hpp"
 
 namespace gemm {
@@ -12,6 +13,7 @@ template <bool writable> struct BasicAnyView : detail::ViewOperations<BasicAnyVi
   detail::AnyPointer pointer;
   // In a pointer array, batch i starts this many stored elements after entry i * batch_stride. Otherwise it is -1.
   std::int64_t past_pointers = -1;
+  detail::Packing packing{}; // of a view that pack() has made, which can only be a product's B
 
   constexpr BasicAnyView() = default;
 
@@ -28,7 +30,7 @@ template <bool writable> struct BasicAnyView : detail::ViewOperations<BasicAnyVi
     requires(other_writable && !writable)
   constexpr BasicAnyView(const BasicAnyView<other_writable>& other)
       : detail::ViewOperations<BasicAnyView>{other}, type(other.type), pointer(other.pointer),
-        past_pointers(other.past_pointers) {}
+        past_pointers(other.past_pointers), packing(other.packing) {}
 
   BasicAnyView(Type element, Void* address, std::int64_t height, std::int64_t width, Order layout = Order::row_major,
                std::int64_t leading_dimension = detail::packed_pitch)
@@ -38,6 +40,7 @@ template <bool writable> struct BasicAnyView : detail::ViewOperations<BasicAnyVi
   [[nodiscard]] constexpr bool given() const { return type != Type::automatic; }
   [[nodiscard]] Void* data() const { return std::bit_cast<Void*>(pointer); }
   [[nodiscard]] constexpr bool is_pointer_array() const { return past_pointers >= 0; }
+  [[nodiscard]] constexpr bool is_packed() const { return static_cast<bool>(packing); }
 
   // `count` batches, from `first` on.
   [[nodiscard]] constexpr BasicAnyView batch(std::int64_t first, std::int64_t count = 1) const {

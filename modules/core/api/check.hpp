@@ -43,6 +43,7 @@ constexpr void check_ranges(Checker& check, const Config& c) {
   known("schedule", c.schedule);
   known("groups", c.groups);
   known("block_scales", c.block_scales);
+  known("weights", c.weights);
   for (const Operand& operand : {c.a, c.b, c.d}) known("an order", operand.order);
   const int max_k = max(max_tile_extent, 2048 / bits(c.a.type));
   check.at_most(Rule::tile_range, "tile.m", c.tile.m, max_tile_extent);
@@ -68,7 +69,8 @@ constexpr void check_ranges(Checker& check, const Config& c) {
 
 constexpr void check_types(Checker& check, const Config& c) {
   const Type input = c.a.type;
-  check.require(can_multiply(input, c.b.type) && (c.math != Math::wmma || input == c.b.type), Rule::operand_types);
+  const Type other = widens(c) ? input : c.b.type;
+  check.require(can_multiply(input, other) && (c.math != Math::wmma || input == other), Rule::operand_types);
   check.require(c.accumulator == format(input).accumulator || (input == Type::f16 && c.accumulator == Type::f16),
                 Rule::accumulator_type);
   check.require(can_store(c.accumulator, c.d.type), Rule::output_type);
@@ -149,6 +151,22 @@ constexpr void check_hopper(Checker& check, const Config& asked, const Plan& p) 
                 p.cluster.m, b_lines);
 }
 
+constexpr void check_packed(Checker& check, const Config& asked, const Plan& p) {
+  check.require(bits(p.a.type) == 16 && p.accumulator == Type::f32 && p.b == Operand{Type::u8, Order::column_major, 16},
+                Rule::weights_operands);
+  check.require(p.math == Math::wgmma && is_k_major_a(p.a.order) && alignment_bytes(p.a) == 16, Rule::weights_need_tma);
+  check.multiple(Rule::tile_multiple, "tile.m", p.tile.m, 16);
+  check.require(p.tile.n % 128 == 0, Rule::weights_tile, "tile.n", p.tile.n, 256);
+  check.require(p.tile.k == 128, Rule::weights_tile, "tile.k", p.tile.k, 128);
+  check.require(p.schedule == Schedule::cooperative_n, Rule::weights_layout, "this schedule");
+  check.require(cluster_blocks(p.cluster) == 1, Rule::weights_layout, "a cluster");
+  check.require(p.groups != Groups::along_k && !p.gather, Rule::weights_layout, p.gather ? "gather" : "along_k");
+  check.equal_or_default(Rule::warp_tile_on_wgmma, "warp_tile.m", asked.warp_tile.m, p.warp_tile.m);
+  check.equal_or_default(Rule::warp_tile_on_wgmma, "warp_tile.n", asked.warp_tile.n, p.warp_tile.n);
+  check.equal_or_default(Rule::warp_tile_on_wgmma, "warp_tile.k", asked.warp_tile.k, p.warp_tile.k);
+  check.at_most(Rule::accumulator_registers, "", p.accumulator_registers, 128);
+}
+
 // An upper estimate of what the mainloop keeps in registers, so that an accepted kernel does not spill.
 constexpr int multistage_registers(const Plan& p) {
   const int edges = p.warp_tile.m + p.warp_tile.n;
@@ -194,13 +212,14 @@ constexpr Check check_rules(const Config& config, RuleGroup group) {
   if (check.any_broken) return check.verdict;
   const Plan plan = make_plan(config);
   check.config = plan;
+  if (widens(plan)) check_packed(check, config, plan);
   check_types(check, plan);
   check_operand(check, plan, plan.a, "a.alignment", "a.order", Order::row_major);
   check_operand(check, plan, plan.b, "b.alignment", "b.order", Order::column_major);
   check_groups(check, plan);
   check_block_scales(check, plan);
-  if (plan.math == Math::wgmma) check_hopper(check, config, plan);
-  else check_multistage(check, config, plan);
+  if (plan.math == Math::wgmma && !widens(plan)) check_hopper(check, config, plan);
+  else if (!widens(plan)) check_multistage(check, config, plan);
   check.equal_or_default(Rule::instruction_shape, "instruction.m", config.instruction.m, plan.instruction.m);
   check.equal_or_default(Rule::instruction_shape, "instruction.n", config.instruction.n, plan.instruction.n);
   check.equal_or_default(Rule::instruction_shape, "instruction.k", config.instruction.k, plan.instruction.k);

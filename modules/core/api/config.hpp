@@ -2,6 +2,7 @@
 #pragma once
 
 #include "modes.hpp"
+#include "packing.hpp"
 #include "view.hpp"
 
 namespace gemm {
@@ -56,6 +57,7 @@ struct Config {
   bool gather = false;          // and reads A's rows through Options::gather
   bool split_precision = false; // f32 or c32 on wgmma, as sums of tf32 pieces
   BlockScales block_scales = BlockScales::none;
+  WeightType weights = WeightType::none; // B is packed weights of this type, and `b` is left out
   constexpr bool operator==(const Config&) const = default;
 };
 

@@ -4,6 +4,7 @@
 #include "../contract/kernel.hpp"
 #include "../contract/plan.hpp"
 #include "choice.hpp"
+#include "stored_weights.hpp"
 
 #include <vector>
 
@@ -26,6 +27,10 @@ GEMM_VERSIONED std::size_t workspace_bytes(const Plan& plan, const Problem& prob
 
 GEMM_VERSIONED Status quantize(const AnyView& x, const AnyMutableView& values, const AnyMutableView& scales,
                                CUstream_st* stream);
+
+GEMM_VERSIONED Status pack(const StoredWeights& stored, void* memory, std::size_t bytes, AnyView& packed,
+                           CUstream_st* stream);
+GEMM_VERSIONED Status dequantize(const AnyView& packed, const AnyMutableView& to, CUstream_st* stream);
 
 GEMM_VERSIONED Status current_gpu(Gpu& gpu);
 GEMM_VERSIONED Status release_memory();

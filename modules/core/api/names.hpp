@@ -29,6 +29,9 @@ constexpr std::string_view name(Groups groups) { return detail::name_in({"none",
 constexpr std::string_view name(Reduction reduction) {
   return detail::name_in({"automatic", "parallel", "serial", "cluster", "stream_k"}, reduction);
 }
+constexpr std::string_view name(WeightType type) {
+  return detail::name_in({"none", "int4", "mxfp4", "nvfp4", "int8", "e4m3"}, type);
+}
 constexpr std::string_view name(Popcount popcount) { return detail::name_in({"of_and", "of_xor"}, popcount); }
 
 } // namespace gemm

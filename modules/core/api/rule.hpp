@@ -44,6 +44,10 @@ enum class Rule {
   block_scales_tile = 35,
   block_scales_need_tma = 36,
   block_scales_groups = 37,
+  weights_operands = 38,
+  weights_need_tma = 39,
+  weights_tile = 40,
+  weights_layout = 41,
 };
 
 namespace detail {
@@ -96,6 +100,10 @@ constexpr RuleFacts facts(Rule rule) {
   case Rule::block_scales_tile:     return {"block_scales_tile",     RuleGroup::tile};
   case Rule::block_scales_need_tma: return {"block_scales_need_tma", RuleGroup::alignment};
   case Rule::block_scales_groups:   return {"block_scales_groups",   RuleGroup::schedule};
+  case Rule::weights_operands:      return {"weights_operands",      RuleGroup::tile};
+  case Rule::weights_need_tma:      return {"weights_need_tma",      RuleGroup::alignment};
+  case Rule::weights_tile:          return {"weights_tile",          RuleGroup::tile};
+  case Rule::weights_layout:        return {"weights_layout",        RuleGroup::schedule};
   } // clang-format on
   return {"unknown", RuleGroup::all};
 }
@@ -199,6 +207,14 @@ private:
     case Rule::block_scales_need_tma:
       return text(is, ", but block scales on wgmma need ", limit, "; matmul takes any alignment");
     case Rule::block_scales_groups: return text("groups is along_k, but a group could start inside a block of scales");
+    case Rule::weights_operands:
+      return text(c.weights, " weights need an a.type of f16 or bf16, f32 sums, and a Config that leaves b out");
+    case Rule::weights_need_tma:
+      return text(c.weights, " weights need wgmma on sm90, and a row-major A with 16-byte alignment; matmul takes any");
+    case Rule::weights_tile: return text(is, ", but packed weights need a multiple of 128 up to ", limit);
+    case Rule::weights_layout:
+      return text(field, " cannot be used with packed weights, whose kernel is cooperative_n, has no cluster, and ",
+                  "takes groups only along_m and without gather; matmul takes any");
     }
     return {};
   }

@@ -1,6 +1,7 @@
 // The checks that every call makes on its arguments before anything is written.
 #pragma once
 
+#include "../contract/weights/layout.hpp"
 #include "overlap.hpp"
 #include "validate_block_scales.hpp"
 #include "validate_groups.hpp"
@@ -69,9 +70,32 @@ constexpr Status validate_shapes(const Problem& problem) {
   return {};
 }
 
+// Packed weights can be cut into batches, but in no other way.
+constexpr Status validate_packed_view(std::string_view label, const AnyView& view) {
+  if (!view.packing.is_sound()) return invalid(label, "'s packing is not one that this version of pack has made");
+  if (view.rows == view.packing.k && view.columns == view.packing.n && view.order == Order::column_major &&
+      view.type == Type::u8 && view.pitch == 0 && !view.is_pointer_array() && view.interleave == 1 &&
+      (view.batches == 1 || view.batch_stride % 16 == 0) &&
+      (std::is_constant_evaluated() || std::bit_cast<std::uint64_t>(view.pointer) % 16 == 0))
+    return {};
+  return invalid(label, " holds packed weights of ", Index{view.packing.k}, " x ", Index{view.packing.n},
+                 ", which cannot be cut, transposed or misaligned");
+}
+
+constexpr Status validate_packed(const Problem& problem) {
+  const auto& [a, b, d, options] = problem;
+  GEMM_TRY(validate_packed_view("B", b));
+  if (a.type != Type::f16 && a.type != Type::bf16)
+    return unsupported("A is ", a.type, ", but ", b.packing.type(), " weights need f16 or bf16");
+  return options.groups == Groups::along_k ? unsupported("packed weights cannot be in groups along_k") : Status{};
+}
+
 constexpr Status validate_types(const Problem& problem) {
   const auto& [a, b, d, options] = problem;
-  if (!can_multiply(a.type, b.type))
+  if (a.is_packed() || d.is_packed())
+    return unsupported(a.is_packed() ? "A" : "D", " holds packed weights, which can only be B");
+  if (b.is_packed()) GEMM_TRY(validate_packed(problem));
+  if (!b.is_packed() && !can_multiply(a.type, b.type))
     return unsupported("A is ", a.type, " and B is ", b.type, ": they cannot be multiplied");
   const Type accumulator = format(a.type).accumulator;
   if (!can_store(accumulator, d.type))
@@ -229,6 +253,7 @@ constexpr Status validate_input(const Problem& problem, std::string_view label, 
   const bool is_operand = &view == &problem.a || &view == &problem.b;
   const bool is_added = &view == &options.c || &view == &options.residual;
   GEMM_TRY(validate_geometry(label, view, view.type, Access::read));
+  if (!is_operand && view.is_packed()) return unsupported(label, " holds packed weights, which can only be B");
   if (!is_operand && (view.conjugate || view.interleave != 1))
     return unsupported(label, " cannot be a conjugated or interleaved view");
   if (view.is_pointer_array() && !is_operand && !is_added) return unsupported(label, " cannot be a pointer array");

@@ -7,6 +7,7 @@
 #include "epilogue/quantizing.hpp"
 #include "epilogue/registers.hpp"
 #include "epilogue/tiles.hpp"
+#include "epilogue/transposed.hpp"
 #include "kernel.hpp"
 #include "mainloop/gathering_loads.hpp"
 #include "mainloop/with_scales.hpp"
@@ -18,10 +19,11 @@
 namespace gemm::detail {
 
 using Schedulers = TypeList<WholeTiles, SplitK, GroupsAlongM, ReducingGroupsAlongM, GroupsAlongK>;
-using Mainloops = TypeList<WithScales<GatheringLoads>, WithScales<TmaLoads>, WithScales<ThreadLoads>, GatheringLoads,
-                           TmaLoads, ThreadLoads>;
-using Epilogues = TypeList<PlainEpilogue, VectorEpilogue, GatedEpilogue, SingleTileEpilogue, GatedTileEpilogue,
-                           GatedGradientEpilogue, QuantizingEpilogue<false>, QuantizingEpilogue<true>, GeneralEpilogue>;
+using Mainloops = TypeList<PackedLoads, WithScales<GatheringLoads>, WithScales<TmaLoads>, WithScales<ThreadLoads>,
+                           GatheringLoads, TmaLoads, ThreadLoads>;
+using Epilogues =
+    TypeList<PlainEpilogue, VectorEpilogue, GatedEpilogue, SingleTileEpilogue, GatedTileEpilogue, GatedGradientEpilogue,
+             QuantizingEpilogue<false>, QuantizingEpilogue<true>, GeneralEpilogue, TransposedEpilogue>;
 
 // One kernel, as indices into those lists.
 struct Parts {
@@ -56,7 +58,8 @@ struct Kernels {
   int count = 0;
 
   constexpr explicit Kernels(const Build& build) {
-    if (build.plan.groups == Groups::along_m) add_grouped<GroupsAlongM, ReducingGroupsAlongM>(build);
+    if (widens(build.plan)) add_packed(build);
+    else if (build.plan.groups == Groups::along_m) add_grouped<GroupsAlongM, ReducingGroupsAlongM>(build);
     else if (build.plan.groups == Groups::along_k) add_grouped<GroupsAlongK, GroupsAlongK>(build);
     else add_dense(build);
   }
@@ -86,6 +89,11 @@ private:
     add<SplitK, QuantizingEpilogue<false>>(build);
     add<SplitK, QuantizingEpilogue<true>>(build);
     add<SplitK, GeneralEpilogue>(build);
+  }
+
+  constexpr void add_packed(const Build& build) {
+    if (build.plan.groups == Groups::along_m) add<GroupsAlongM, TransposedEpilogue>(build);
+    else add<SplitK, TransposedEpilogue>(build);
   }
 
   template <class Scheduler, class ForAnyLaunch> constexpr void add_grouped(const Build& build) {

@@ -66,6 +66,8 @@ constexpr int k_bytes(const Config& config, int k) { return ceil_div(k * bits(co
 constexpr int words(Type type) { return ceil_div(bits(type), 32); }
 constexpr int cluster_blocks(Cluster cluster) { return cluster.m * cluster.n; }
 
+constexpr bool widens(const Config& plan) { return plan.weights != WeightType::none; }
+
 constexpr bool promotes(const Config& plan) {
   return plan.math == Math::wgmma && is_fp8(plan.a.type) && !plan.fast_accumulation;
 }
@@ -107,7 +109,7 @@ constexpr int warps_on_tile(const Plan& plan) { return plan.schedule == Schedule
 // take about as long as 256 bytes of K, and a large tile gains from more. A promoting warpgroup cannot keep the tensor
 // cores busy alone.
 constexpr int leading_k_tiles(const Plan& plan) {
-  if (plan.schedule == Schedule::pingpong || plan.loader != Loader::tma || promotes(plan)) return 0;
+  if (plan.schedule == Schedule::pingpong || plan.loader != Loader::tma || promotes(plan) || widens(plan)) return 0;
   const int lead_bytes = plan.tile.m * plan.tile.n > 128 * 128 ? 384 : 256;
   return min(plan.stages - 1, lead_bytes / k_bytes(plan, plan.tile.k));
 }
@@ -146,6 +148,7 @@ constexpr void fill_in(Tile& tile, Tile value) {
 
 // The types, alignments and policy. Safe for any Config whose alignments are in range.
 constexpr Config resolve_policy(Config config) {
+  if (widens(config) && config.b == Operand{}) config.b = {Type::u8, Order::column_major}; // as pack() describes them
   for (Operand* operand : {&config.a, &config.b, &config.d}) fill_in(operand->alignment, 128 / bits(operand->type));
   if (config.accumulator == Type::automatic) config.accumulator = format(config.a.type).accumulator;
   if (config.split_precision && config.math == Math::automatic) config.math = Math::wgmma;
@@ -185,6 +188,14 @@ constexpr void plan_swizzled_stage(Plan& plan) {
 constexpr int bytes_after_barriers(const Plan& plan, int stages) {
   const int most = plan.tile.m == 64 && plan.groups == Groups::none ? max(stages, 16) : stages;
   return max(used_barrier_bytes + most * plan.shared.scales_bytes - hopper_barrier_bytes, 0);
+}
+
+// setmaxnreg moves registers from the producer to the consumers, in steps of 8.
+constexpr void share_registers(Plan& plan, int for_producer) {
+  const int pool = 3 * (registers_per_sm / (plan.threads * plan.blocks_per_sm) / 8 * 8);
+  for_producer += plan.groups == Groups::along_m ? 16 : 0; // for finding a tile's group
+  plan.registers = (pool - for_producer) / 16 * 8;
+  plan.producer_registers = pool - 2 * plan.registers;
 }
 
 // One producer warpgroup fills a pipeline of stages for two consumer warpgroups.
@@ -231,17 +242,43 @@ constexpr void plan_hopper(Plan& plan) {
   shared.barrier_offset = shared.staging_offset + shared.staging_bytes;
   shared.total_bytes = shared.barrier_offset + hopper_barrier_bytes + bytes_after_barriers(plan, plan.stages);
   if (has_block_scales(plan)) shared.scales_offset = shared.barrier_offset + used_barrier_bytes;
+  const bool holds_pointers = shared.scales_bytes > (plan.groups == Groups::none ? 5 : 8) * 32 * 4;
+  share_registers(plan, (tma ? 24 : plan.split_precision ? 88 : 72) + (holds_pointers ? 16 : 0));
+}
 
-  // setmaxnreg moves registers from the producer to the consumers, in steps of 8.
-  const int pool = 3 * (registers_per_sm / (plan.threads * plan.blocks_per_sm) / 8 * 8);
-  plan.producer_registers = (tma                    ? 24
-                             : plan.split_precision ? 88
-                                                    : 72) +
-                            (plan.groups == Groups::along_m ? 16 : 0); // for finding a tile's group
-  if (shared.scales_bytes > (plan.groups == Groups::none ? 5 : 8) * 32 * 4)
-    plan.producer_registers += 16; // for pointers
-  plan.registers = (pool - plan.producer_registers) / 16 * 8;
-  plan.producer_registers = pool - 2 * plan.registers;
+// Of a stage of A and of packed weights, which take `strip_bytes` for each 16 columns.
+constexpr int packed_stage_bytes(const Plan& plan, int strip_bytes) {
+  return round_up(plan.tile.m * k_bytes(plan, plan.tile.k), 1024) + round_up(plan.tile.n / 16 * strip_bytes, 1024);
+}
+
+// The Hopper kernel for packed weights. Each warp has all the tile's rows, and an eighth of its columns. The stages are
+// sized for the smallest groups, and a launch with larger ones fits more of them into the same room.
+constexpr void plan_packed(Plan& plan) {
+  plan.loader = Loader::tma;
+  fill_in(plan.tile, {16, 128, 128});
+  if (plan.schedule == Schedule::automatic) plan.schedule = Schedule::cooperative_n;
+  plan.warp_tile = {plan.tile.m, ceil_div(plan.tile.n, hopper_consumer_warps), plan.tile.k};
+  plan.instruction = {64, plan.tile.m, 16};
+  plan.threads = 384;
+  plan.accumulator_registers = plan.warp_tile.m * plan.warp_tile.n / 32;
+  plan.a_swizzle_bytes = widest_swizzle_bytes;
+  const int strip_bytes = 16 * (plan.tile.k * code_bits(plan.weights) / 8 + 12);
+  plan_stage(plan, plan.tile.m * k_bytes(plan, plan.tile.k), plan.tile.n / 16 * strip_bytes);
+  plan.stage[1].element_bits = code_bits(plan.weights);
+
+  // Two blocks of a thin tile share an SM, so that more slices of K can run at once.
+  SharedMemoryMap& shared = plan.shared;
+  const int room = limits(plan.arch).shared_bytes - hopper_barrier_bytes;
+  const int half_room = room - (limits(plan.arch).shared_bytes + 1024) / 2;
+  const int most_rows = plan.groups == Groups::none ? 64 : 32; // that half the registers hold
+  const bool is_thin = plan.tile.m <= most_rows && plan.tile.n <= 128 && plan.stages * shared.stage_bytes <= half_room;
+  plan.blocks_per_sm = is_thin ? 2 : 1;
+  shared.staging_offset = plan.stages > 0 ? plan.stages * shared.stage_bytes : is_thin ? half_room : room;
+  fill_in(plan.stages, max(2, min(shared.staging_offset / shared.stage_bytes, 16)));
+  shared.staging_offset = max(shared.staging_offset, plan.stages * shared.stage_bytes);
+  shared.barrier_offset = shared.staging_offset;
+  shared.total_bytes = shared.barrier_offset + hopper_barrier_bytes;
+  share_registers(plan, 24);
 }
 
 // f32, f64 and complex, whose sums have the operands' own type.
@@ -313,7 +350,8 @@ constexpr void plan_multistage(Plan& plan) {
 // For a Config whose numbers are in range, which check() sees to.
 constexpr Plan make_plan(const Config& config) {
   Plan plan{resolve_policy(config)};
-  if (plan.math == Math::wgmma) plan_hopper(plan);
+  if (widens(plan)) plan_packed(plan);
+  else if (plan.math == Math::wgmma) plan_hopper(plan);
   else plan_multistage(plan);
   fill_in(plan.cluster.m, 1);
   fill_in(plan.cluster.n, 1);

@@ -73,6 +73,16 @@ constexpr std::optional<Blocks> blocks_for(BlockScales scales) {
   return Blocks{.columns = scales == BlockScales::per_block ? 128 : 1};
 }
 
+// B as packed weights. B's Layout then gives only its batches, and the order of the tensors that are packed.
+struct Weights {
+  WeightType type = WeightType::int4;
+  int group_size = 128; // or -1 for all of K; fp4 has its own
+  bool zero_points = false;
+  Type scale_type = Type::f16;
+  bool act_order = false;
+  bool global_scale = false;
+};
+
 // The arguments of one launch.
 struct Call {
   AnyView a{};
@@ -117,6 +127,7 @@ enum class Scratch { pool, exact_workspace, one_byte_short };
 struct Case {
   Route route{};
   Shape shape{};
+  std::optional<Weights> weights{};
   Layout a{};
   Layout b{.order = Order::column_major};
   Layout d{};

@@ -65,15 +65,22 @@ std::string grouping(const Case& test) {
          flag("NaN-in-odd-groups", test.nan_in_odd_groups);
 }
 
+std::string packing(const Weights& weights) {
+  return named("weights", weights.type) + number("group_size", weights.group_size) +
+         flag("zero-points", weights.zero_points) + named("scales", weights.scale_type) +
+         flag("act-order", weights.act_order) + flag("global-scale", weights.global_scale);
+}
+
 } // namespace
 
 std::string describe(const Case& test) {
   const auto [m, n, k, batches] = test.shape;
   return std::format("{} {}x{}x{}", test.route.name, m, n, k) + number("batches", batches, 1) + tensor("A", test.a) +
-         tensor("B", test.b) + tensor("D", test.d) + (test.c ? tensor("C", *test.c) : "") +
-         flag("in-place", test.in_place) + (test.residual ? tensor("residual", *test.residual) : "") +
-         flag("residual-in-place", test.residual_in_place) + scalar("alpha", test.alpha, 1) +
-         scalar("beta", test.beta, 0) + flag("scalars-on-device", test.scalars_on_device) + tensor("bias", test.bias) +
+         tensor("B", test.b) + (test.weights ? packing(*test.weights) : "") + tensor("D", test.d) +
+         (test.c ? tensor("C", *test.c) : "") + flag("in-place", test.in_place) +
+         (test.residual ? tensor("residual", *test.residual) : "") + flag("residual-in-place", test.residual_in_place) +
+         scalar("alpha", test.alpha, 1) + scalar("beta", test.beta, 0) +
+         flag("scalars-on-device", test.scalars_on_device) + tensor("bias", test.bias) +
          tensor("row_scale", test.row_scale) + tensor("column_scale", test.column_scale) +
          (test.pre_activation ? tensor("pre_activation", *test.pre_activation) : "") +
          (test.gradient_at ? tensor("gradient_at", *test.gradient_at) : "") + tensor("sums", test.sums) +
@@ -90,7 +97,7 @@ std::string describe(const Plan& plan) {
                      plan.math == Math::wmma ? " instruction=" + crossed(plan.instruction) : "", plan.stages,
                      name(plan.accumulator),
                      flag("fast", plan.fast_accumulation) + named("groups", plan.groups) + flag("gather", plan.gather) +
-                         named("scales", plan.block_scales));
+                         named("scales", plan.block_scales) + named("weights", plan.weights));
 }
 
 std::string describe(const Choice& choice) {

@@ -106,7 +106,9 @@ Case on(const Route& route, Case test) {
   test.route = route;
   if (!route.plan) return test;
   adopt(test.a, route.plan->a);
-  adopt(test.b, route.plan->b);
+  const bool is_packed = route.plan->weights != WeightType::none;
+  adopt(test.b, is_packed ? route.plan->a : route.plan->b);
+  if (is_packed && !test.weights) test.weights = Weights{route.plan->weights};
   adopt(test.d, route.plan->d);
   if (test.c) adopt(*test.c, route.plan->d);
   for (std::optional<Layout>* whole : {&test.residual, &test.pre_activation, &test.gradient_at})
@@ -119,6 +121,7 @@ Case on(const Route& route, Case test) {
 
 std::vector<Split> splits(const Route& route, int slices) {
   std::vector<Split> all{{}, {Reduction::parallel, slices}, {Reduction::serial, slices}, {Reduction::stream_k, 0}};
+  if (route.plan && route.plan->weights != WeightType::none) all.erase(all.begin() + 1);
   if (route.plan ? sums_in_cluster(*route.plan, slices) : can_run(Arch::sm90))
     all.push_back({Reduction::cluster, slices});
   return all;

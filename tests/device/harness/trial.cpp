@@ -147,6 +147,7 @@ void Trial::fill_in(const AnyMutableView& view, const Formula& formula, Spread s
 
 void Trial::add_operands() {
   add_operand(&Call::a, test_.a, test_.given.a, 1, poison);
+  if (test_.weights && !host_.b.empty()) return add_weights();
   // Equal junk on both sides would cancel under xor.
   add_operand(&Call::b, test_.b, test_.given.b, 2, is_integer(test_.b.type) ? std::byte{0x5b} : poison);
 }
@@ -295,6 +296,7 @@ Bytes Trial::download_beside_d() const {
 }
 
 std::string Trial::run() {
+  if (!packing_) return "pack REFUSED: " + packing_.message();
   Bytes first;
   Bytes first_beside_d;
   for (int count = 1; count <= test_.runs; ++count) {

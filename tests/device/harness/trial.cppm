@@ -2,10 +2,12 @@
 module;
 #include <cstddef>
 #include <list>
+#include <optional>
 #include <string>
 #include <vector>
 export module harness:trial;
 import :cases;
+import :machine;
 import :tensor;
 
 export namespace harness {
@@ -64,6 +66,8 @@ private:
   };
   std::vector<Output> beside_d_;
   Tensor* workspace_ = nullptr;
+  std::optional<Buffer> packed_;
+  Status packing_;
   Call host_;
   Call device_;
 
@@ -72,6 +76,7 @@ private:
   AnyMutableView on_device(const Layout& layout, const AnyMutableView& view);
   void add_operands();
   void add_operand(AnyView Call::* member, const Layout& layout, const Formula& formula, int salt, std::byte junk);
+  void add_weights();
   void plant_nans(const AnyMutableView& operand) const;
   void add_indices(AnyView Options::* member, const Formula& formula);
   void add_groups();

@@ -129,6 +129,16 @@ void draw_block_scales(Dice& dice, Case& test) {
     test.d_block_scales = draw(true);
 }
 
+void draw_weights(Dice& dice, Case& test) {
+  Weights weights = dice.one_of(all_weights());
+  weights.scale_type = dice.one_of({Type::f16, Type::bf16, Type::f32});
+  weights.act_order = dice.percent(15);
+  weights.global_scale = dice.percent(30);
+  test.weights = weights;
+  test.b.pointer_array = false;
+  if (is_gated(test.options.activation) && dice.percent(60)) test.shape.n += -test.shape.n & 31;
+}
+
 Case draw_case(Index seed, Index index, const std::vector<Format>& formats) {
   Dice dice(seed, index);
   Format format = dice.percent(40) ? Format{dice.one_of({Type::f16, Type::bf16})} : dice.one_of(formats);
@@ -159,6 +169,7 @@ Case draw_case(Index seed, Index index, const std::vector<Format>& formats) {
   if (is_gated(test.options.activation) && !test.pre_activation && !test.gradient_at)
     test.options.interleaved_gates = dice.percent(40);
   draw_block_scales(dice, test);
+  if (bits(format.a) == 16 && test.options.groups != Groups::along_k && dice.percent(25)) draw_weights(dice, test);
   test.selector =
       "GEMM_TEST_SEED=" + std::to_string(seed) + " GEMM_TEST_FIRST=" + std::to_string(index) + " GEMM_TEST_COUNT=1";
   return test;

@@ -153,6 +153,20 @@ TEST_SUITE("small") {
     expect_tight(cases);
   }
 
+  TEST_CASE("small: packed weights") {
+    Cases cases;
+    for (const Weights& weights : all_weights())
+      for (const Reduction reduction : {Reduction::serial, Reduction::parallel}) // the second expands them
+        add(cases, {through_matmul()},
+            with({reduction, 2}, {.shape = {19, 42, 300}, .weights = weights, .scratch = Scratch::exact_workspace}));
+    add(cases, {through_matmul()},
+        {.shape = {3, 64, 2500}, .weights = Weights{}, .options = {.activation = Activation::swiglu}});
+    add(cases, {through_matmul()},
+        grouped(Grouping::gathered, {5, 0, 70},
+                {.shape = {0, 42, 160}, .weights = Weights{WeightType::mxfp4}, .gather = Gather{23, true}}, 3));
+    expect_tight(cases);
+  }
+
   TEST_CASE("small: each format") {
     Cases cases;
     add(cases, kernels(Group::formats), {.shape = {19, 21, 37}});

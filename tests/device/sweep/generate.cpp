@@ -19,11 +19,19 @@ struct Kind {
   Groups groups;
   bool gather;
   BlockScales block_scales = BlockScales::none;
+  WeightType weights = WeightType::none;
 };
 
 Kind draw_kind(Dice& dice) {
   using enum Type;
   const bool wgmma = build_arch >= Arch::sm90 && dice.percent(50);
+  if (wgmma && dice.percent(15))
+    return {.math = Math::wgmma,
+            .input = dice.one_of({f16, bf16}),
+            .aligned = true,
+            .groups = dice.percent(70) ? Groups::none : Groups::along_m,
+            .gather = false,
+            .weights = static_cast<WeightType>(1 + dice.below(5))};
   const Groups groups =
       dice.percent(70) ? Groups::none : dice.one_of({Groups::along_m, Groups::along_m, Groups::along_k});
   return {wgmma ? Math::wgmma : dice.one_of({Math::mma, Math::mma, Math::mma, Math::wmma, Math::simt, Math::simt}),
@@ -71,6 +79,12 @@ void draw_hopper_shape(Dice& dice, Config& config) {
   config.fast_accumulation = is_fp8(config.a.type) && dice.percent(40);
 }
 
+void draw_packed_shape(Dice& dice, WeightType weights, Config& config) {
+  config.weights = weights;
+  config.b = {};
+  config.tile = {draw_side(dice, 16, 256), draw_side(dice, 128, 256)};
+}
+
 void draw_multistage_shape(Dice& dice, Config& config) {
   const int k_step = config.math == Math::simt ? 1 : std::max(256 / bits(config.a.type), 8);
   const Tile warp{draw_side(dice, 16, 128), draw_side(dice, 16, 128),
@@ -94,7 +108,8 @@ Config draw_config(Dice& dice, Kind kind) {
                 .groups = kind.groups,
                 .gather = kind.gather,
                 .block_scales = kind.block_scales};
-  if (kind.math == Math::wgmma) draw_hopper_shape(dice, config);
+  if (kind.weights != WeightType::none) draw_packed_shape(dice, kind.weights, config);
+  else if (kind.math == Math::wgmma) draw_hopper_shape(dice, config);
   else draw_multistage_shape(dice, config);
   return config;
 }

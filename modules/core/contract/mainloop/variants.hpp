@@ -37,6 +37,8 @@ struct Variants {
       if (plan.arch >= Arch::sm80) add(stated);
     } else if (!flexible || (has_block_scales(plan) && input == Type::e4m3)) { // e5m2 is rare with block scales
       add(stated);
+    } else if (widens(plan)) {
+      for (const Type a : {Type::f16, Type::bf16}) add({a, stated.b});
     } else if (partner != input) {
       for (const Type a : {input, partner})
         for (const Type b : {input, partner}) add({a, b});

@@ -1,0 +1,112 @@
+#include "weights.hpp"
+
+#include "device.hpp"
+#include "options.hpp"
+#include "product.hpp"
+
+namespace gemm::python {
+namespace {
+
+// Of a contiguous array of up to three dimensions. A 1-D one is a row.
+gemm_view view_of(const Array& array) {
+  const auto extent = [&](int from_end) {
+    return from_end > array.dimensions() ? 1 : array.shape[array.dimensions() - from_end];
+  };
+  gemm_view view = gemm_make_view(array.type, array.data, extent(2), extent(1), GEMM_ROW_MAJOR, extent(1));
+  view.batches = extent(3);
+  view.batch_stride = extent(2) * extent(1);
+  return view;
+}
+
+// Runs `function` with the stream that the framework is using on the array's GPU.
+void run_beside(const Framework& framework, const Array& array, auto function) {
+  const std::optional<CUstream_st*> stream = framework.stream(array);
+  const device::Guard guard(array.device);
+  require(without_gil([&] { return function(stream.value_or(nullptr)); }));
+  if (!stream) device::wait_for_default_stream();
+}
+
+} // namespace
+
+Array read_operand(const Framework& framework, const char* name, PyObject* object) {
+  if (PyTuple_Check(object) == 0 || PyTuple_CheckExact(object) != 0) return framework.read(name, object);
+  PyObject* memory = nullptr;
+  long long batches = 0;
+  long long k = 0;
+  long long n = 0;
+  long long stride = 0;
+  long long packing = 0;
+  if (PyArg_ParseTuple(object, "OLLLLL", &memory, &batches, &k, &n, &stride, &packing) == 0) throw Raised{};
+  Array array = framework.read(name, memory);
+  array.shape = array.strides = Numbers();
+  const auto add = [&](Index extent, Index step) {
+    array.shape.push_back(extent);
+    array.strides.push_back(step);
+  };
+  if (batches > 0) add(batches, stride);
+  add(k, 1);
+  add(n, 0);
+  array.packing = static_cast<std::uint64_t>(packing);
+  return array;
+}
+
+Object pack(Arguments arguments) {
+  const Framework framework(arguments[0]);
+  constexpr const char* names[] = {"codes", "scales", "zero_points", "group_index", "global_scale"};
+  Array arrays[std::size(names)];
+  gemm_view views[std::size(names)];
+  const Array& codes = arrays[0];
+  const auto read = [&](std::size_t index) -> const gemm_view* {
+    Array& array = arrays[index] = framework.read(names[index], arguments[index + 1]);
+    if (!array.given()) return nullptr;
+    if (array.dimensions() > 3) raise(PyExc_ValueError, array.name, " has shape ", array.shape, ": the limit is 3-D");
+    if (array.device != codes.device)
+      raise(PyExc_ValueError, array.name, " is on GPU ", array.device, ", but codes is on GPU ", codes.device);
+    if (!array.contiguous() || framework.is_negated(array)) array = framework.copy(array, array.shape);
+    return &(views[index] = view_of(array));
+  };
+  const gemm_stored_weights stored{
+      .size = sizeof(gemm_stored_weights),
+      .type = choose("type", arguments[6], {"int4", "mxfp4", "nvfp4", "int8", "e4m3"}),
+      .format = choose("format", arguments[7],
+                       {"gptq", "gptq_v2", "awq", "compressed_tensors", "dense", "dense_with_zero_points"}),
+      .group_size = read_count("group_size", arguments[8]),
+      .codes = read(0),
+      .scales = read(1),
+      .zero_points = read(2),
+      .group_index = read(3),
+      .global_scale = read(4),
+      .k = read_count("K", arguments[9]),
+      .global_scale_divides = read_flag(arguments[10])};
+  std::size_t bytes = 0;
+  require(gemm_packed_bytes(&stored, &bytes));
+  Numbers shape(1);
+  shape[0] = static_cast<Index>(bytes);
+  const Array memory = framework.empty("the packed weights", codes, shape, Object(PyUnicode_FromString("uint8")).get());
+  gemm_view packed = gemm_make_view(GEMM_U8, nullptr, 0, 0, GEMM_ROW_MAJOR, 0);
+  run_beside(framework, codes,
+             [&](CUstream_st* stream) { return gemm_pack(&stored, memory.data, bytes, &packed, stream); });
+  const Index numbers[] = {codes.dimensions() == 3 ? packed.batches : 0, packed.rows, packed.columns,
+                           packed.batch_stride, static_cast<Index>(packed.packing)};
+  return Object(PyTuple_Pack(2, memory.object.get(), tuple_of(numbers).get()));
+}
+
+Object dequantize(Arguments arguments) {
+  const Framework framework(arguments[0]);
+  const Array weights = read_operand(framework, "the weights", arguments[1]);
+  Numbers shape = weights.shape;
+  const int last = shape.size() - 1;
+  std::swap(shape[last - 1], shape[last]);
+  Array result = framework.empty("the result", weights, shape, arguments[2]);
+  gemm_view to = view_of(result);
+  std::swap(to.rows, to.columns);
+  to.order = GEMM_COLUMN_MAJOR;
+  gemm_view packed = gemm_make_view(GEMM_U8, weights.data, to.rows, to.columns, GEMM_COLUMN_MAJOR, 0);
+  packed.batches = to.batches;
+  packed.batch_stride = last == 2 ? weights.strides[0] : 0;
+  packed.packing = weights.packing;
+  run_beside(framework, weights, [&](CUstream_st* stream) { return gemm_dequantize(&packed, &to, stream); });
+  return std::move(result.object);
+}
+
+} // namespace gemm::python
