@@ -17,11 +17,12 @@ add_test(NAME machine_code.compile_faulty
 set_tests_properties(machine_code.compile_faulty PROPERTIES FIXTURES_SETUP faulty_kernels)
 add_test(NAME machine_code.finds_faults COMMAND ${inspect} faulty.cubin)
 string(JOIN "[^\n]*\n" faults
-  "^has no TMA or cp.async loads: [^\n]*NoLoads"
+  "^compares a clamped value: [^\n]*Clamp"
+  "has no TMA or cp.async loads: [^\n]*NoLoads"
   "has no wgmma: [^\n]*NoWgmma"
   "has serialised wgmma: [^\n]*Serialised"
   "uses local memory or a stack: [^\n]*Stack"
-  "5 kernels")
+  "6 kernels")
 set_tests_properties(machine_code.finds_faults PROPERTIES FIXTURES_REQUIRED faulty_kernels PASS_REGULAR_EXPRESSION ${faults})
 
 get_directory_property(tests TESTS)

@@ -1,6 +1,6 @@
 // One sound kernel, and one for each fault that inspect_kernels.py looks for. None of them ever runs.
 struct Sound {
-  static constexpr bool loads = true, multiplies = true, interrupts = false, indexes = false;
+  static constexpr bool loads = true, multiplies = true, interrupts = false, indexes = false, clamps = false;
 };
 struct NoLoads : Sound {
   static constexpr bool loads = false;
@@ -14,6 +14,9 @@ struct Serialised : Sound {
 struct Stack : Sound {
   static constexpr bool indexes = true;
 };
+struct Clamp : Sound {
+  static constexpr bool clamps = true;
+};
 
 template <class Kind> __global__ void hopper_kernel(float* data, unsigned long long descriptor, int index) {
   if (Kind::loads) asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(index), "l"(data));
@@ -21,6 +24,11 @@ template <class Kind> __global__ void hopper_kernel(float* data, unsigned long l
     float local[64];
     for (int i = 0; i < 64; ++i) local[i] = data[i];
     data[0] = local[index];
+  }
+  if (Kind::clamps) {
+    int clamped = index - static_cast<int>(threadIdx.x);
+    asm("min.s32 %0, %0, 128; max.s32 %0, %0, 0;" : "+r"(clamped));
+    if (clamped == 128) data[1] = data[2];
   }
   if (!Kind::multiplies) return;
   float sums[4] = {};
@@ -41,3 +49,4 @@ template __global__ void hopper_kernel<NoLoads>(float*, unsigned long long, int)
 template __global__ void hopper_kernel<NoWgmma>(float*, unsigned long long, int);
 template __global__ void hopper_kernel<Serialised>(float*, unsigned long long, int);
 template __global__ void hopper_kernel<Stack>(float*, unsigned long long, int);
+template __global__ void hopper_kernel<Clamp>(float*, unsigned long long, int);
