@@ -59,6 +59,7 @@ struct CostConstants {
   double lone_stores = 19.4; // the time of one block's stores, for each that the whole GPU's add
   double pingpong_stores = 1.58;
   double unaligned_stores = 4.8;
+  double added_stores = 1.5; // that TMA adds to D
   double transposed_stores = 1.17;
   double transposed_tile = 0.493;
   double narrowed = 0.417;     // for a tile whose last subtile TMA cannot store

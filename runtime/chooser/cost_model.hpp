@@ -279,6 +279,7 @@ private:
     const auto stored = static_cast<double>(min(plan_.tile.m, shape_.m) * min(run.width, shape_.n));
     if (tiling.reduced_slices > 0) return stored * f_.accumulator_bytes / f_.tile_elements / c_.slice_store_rate;
     return stored * p_.outputs * p_.d_bytes / c_.store_rate * (shape_.d_aligned ? 1 : c_.unaligned_stores) *
+               (VectorEpilogue::can_add_to_d(plan_, shape_) ? c_.added_stores : 1) *
                (shape_.d_row_major ? 1 : c_.transposed_stores) * (pingpong_ ? c_.pingpong_stores : 1) +
            (run.width < plan_.tile.n                ? c_.narrowed
             : run.width % 64 != 0 && run.width > 32 ? c_.short_subtile

@@ -291,10 +291,9 @@ TEST_CASE("groups that do not fit") {
   CHECK(refused([](Call& c) { c.options.ends.type = Type::f32; }) == "ends is f32: it must be s32");
   CHECK(refused([](Call& c) { c.options.ends.columns = 0; }) == "there are 0 ends: it must be from 1 to 65536");
   CHECK(refused([](Call& c) { c.options.ends.columns = 65537; }) == "there are 65537 ends: it must be from 1 to 65536");
-  CHECK(refused([](Call& c) { c.options.ends.rows = 2; }) ==
-        "ends is 2 x 3 in 1 batches: it must be one row or one column");
+  CHECK(refused([](Call& c) { c.options.ends.rows = 2; }) == "ends is 2 x 3: it must be one row or one column");
   CHECK(refused([](Call& c) { c.options.ends = spare(Type::s32, 3, 2).block(0, 0, 3, 1); }) ==
-        "ends's elements are 2 apart: they must be contiguous");
+        "the elements of ends are 2 apart: they must be contiguous");
   CHECK(refused([](Call& c) { c.options.ends = c.in_output(Type::s32, 1, 3); }).starts_with("D overlaps ends"));
   CHECK(refused([](Call& c) { c.options.gather = spare(Type::s32, 5, 1); }) ==
         "gather has 5 indices, but D has 4 rows");
@@ -302,7 +301,8 @@ TEST_CASE("groups that do not fit") {
   CHECK(refused([](Call& c) { c.b = c.b.batched(2, 0); }) ==
         "B has 2 batches, but with 3 groups along_m it needs one for each, or one for all");
   CHECK(refused([](Call& c) { c.a = c.a.batched(3, 0); }) == "A has 3 batches, but with 3 groups along_m it needs one");
-  CHECK(refused([](Call& c) { c.options.groups = Groups::along_k; }) == "D has 1 batches, but 3 groups along_k need 3");
+  CHECK(refused([](Call& c) { c.options.groups = Groups::along_k; }) ==
+        "D's batch count is 1, but 3 groups along_k need 3");
   CHECK(refusal({.zero_ungrouped_rows = true}) == "zero_ungrouped_rows is for groups along_m, but groups is none");
   CHECK(refusal({.gather = spare(Type::s32, 4, 1)}) == "gather is for groups along_m, but groups is none");
   CHECK(refusal({.interleaved_gates = true}) ==

@@ -314,7 +314,8 @@ constexpr void plan_multistage(Plan& plan) {
   const bool copies = !simt || (is_wide(plan) && plan.stages > 2);
   plan.loader = copies && limits(plan.arch).cp_async ? Loader::cp_async : Loader::registers;
   const int tile_k = simt ? 8 : (element_bits >= 64 ? 1024 : 512) / element_bits;
-  fill_in(plan.tile, {accumulator_words == 4 ? 64 : 128,
+  // Finding a tile's group takes registers too.
+  fill_in(plan.tile, {(accumulator_words == 4 ? 64 : 128) / (plan.groups == Groups::none ? 1 : 2),
                       simt                    ? 128 / accumulator_words
                       : accumulator_words > 1 ? 64
                                               : 128,
