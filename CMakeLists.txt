@@ -44,7 +44,8 @@ set_target_properties(gemm_runtime PROPERTIES OUTPUT_NAME gemm EXPORT_NAME c SOV
 target_compile_features(gemm_runtime PRIVATE cxx_std_20)
 target_compile_definitions(gemm_runtime PUBLIC GEMM_ARCH=${gemm_newest_arch})
 target_include_directories(gemm_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(gemm_runtime PRIVATE CUDA::cudart)
+target_link_libraries(gemm_runtime PRIVATE CUDA::cudart ${CMAKE_DL_LIBS})
+include(cmake/embed_headers.cmake)
 include(cmake/exports.cmake)
 include(kernels/units/units.cmake)
 

@@ -108,6 +108,15 @@ typedef struct gemm_view {
   uint64_t packing;  /* 0, except in a view that gemm_pack has made */
 } gemm_view;
 
+/* A number or a tensor that an epilogue's text can name. */
+typedef struct gemm_argument {
+  uint32_t size;      /* sizeof(gemm_argument) */
+  int32_t is_integer; /* nonzero makes the number an int, and not a real of the epilogue's precision */
+  const char* name;
+  const gemm_view* tensor; /* each side is D's or 1; the name stands for its element at the result's position */
+  double number;           /* if there is no tensor */
+} gemm_argument;
+
 /* D = activation(alpha * row_scale * column_scale * (A B) + beta * C + bias) + residual
  * Start from gemm_default_options(), in which all but size and alpha are 0 or NULL. */
 typedef struct gemm_options {
@@ -153,6 +162,11 @@ typedef struct gemm_options {
   const gemm_view* a_block_scales; /* M x K/128, or M/128 x K/128. With `gather`, its rows are A's */
   const gemm_view* b_block_scales; /* K/128 x N/128, or K/128 x N */
   const gemm_view* d_block_scales; /* M x N/128, with N as in D: an e4m3 D is quantised, and this takes its scales */
+  /* With either of these, the first call compiles its kernel with NVRTC, unless the disk cache has it. */
+  const char* config;   /* the kernel to run, such as "tile=128x256x64 stages=4"; by default for the views' layouts */
+  const char* epilogue; /* C++ that follows the built-in epilogue, such as "cap * tanh(value / cap)" */
+  const gemm_argument* arguments; /* the epilogue's */
+  int64_t argument_count;
 } gemm_options;
 
 /* Weights that are narrower than the f16 or bf16 activations. The two of fp4 have a scale for each 32 or 16 of K. */
@@ -258,6 +272,13 @@ gemm_status gemm_pack(const gemm_stored_weights* stored, void* memory, size_t by
 
 /* Queues writing packed weights to a K x N view of f16, bf16 or f32. */
 gemm_status gemm_dequantize(const gemm_view* packed, const gemm_view* to, struct CUstream_st* stream);
+
+/* Checks a Config, and writes its plan as lines of name=value, as gemm_explain writes its text. It needs no GPU.
+ * What the Config leaves open of its operands is as in an f16 linear layer: B is column-major and has A's type. */
+gemm_status gemm_plan(const char* config, char* text, size_t bytes);
+
+/* Compiles every kernel of such a Config into the disk cache. It needs no GPU. */
+gemm_status gemm_compile(const char* config);
 
 #ifdef __cplusplus
 }

@@ -1,6 +1,7 @@
 // Text for people: configs as C++, plans and matrices.
 module;
 #include "core/api/check.hpp"
+#include "core/api/fields.hpp"
 #include "core/api/options.hpp"
 
 #include <ostream>
@@ -8,11 +9,7 @@ export module gemm:print;
 
 namespace gemm::detail {
 
-constexpr std::string braced(Tile tile) { return text("{", tile.m, ", ", tile.n, ", ", tile.k, "}"); }
 constexpr std::string crossed(Tile tile) { return text(tile.m, "x", tile.n, "x", tile.k); }
-constexpr std::string braced(const Operand& operand) {
-  return text("{gemm::Type::", operand.type, ", gemm::Order::", operand.order, ", ", operand.alignment, "}");
-}
 
 } // namespace gemm::detail
 
@@ -21,29 +18,7 @@ export namespace gemm {
 using gemm::name;
 
 // An initialiser to paste into a program.
-constexpr std::string to_string(const Config& config) {
-  using detail::braced, detail::text;
-  std::string out = text("gemm::Config{\n    .arch = gemm::Arch::", config.arch);
-  const auto field = [&](bool wanted, const auto&... parts) { out += wanted ? text(",\n    .", parts...) : text(); };
-  field(true, "a = ", braced(config.a));
-  field(config.b != Operand{}, "b = ", braced(config.b));
-  field(true, "d = ", braced(config.d));
-  field(config.accumulator != Type::automatic, "accumulator = gemm::Type::", config.accumulator);
-  field(config.math != Math::automatic, "math = gemm::Math::", config.math);
-  field(config.tile != Tile{}, "tile = ", braced(config.tile));
-  field(config.cluster != Cluster{}, "cluster = {", config.cluster.m, ", ", config.cluster.n, "}");
-  field(config.stages != 0, "stages = ", config.stages);
-  field(config.schedule != Schedule::automatic, "schedule = gemm::Schedule::", config.schedule);
-  field(config.warp_tile != Tile{}, "warp_tile = ", braced(config.warp_tile));
-  field(config.instruction != Tile{}, "instruction = ", braced(config.instruction));
-  field(config.fast_accumulation, "fast_accumulation = true");
-  field(config.groups != Groups::none, "groups = gemm::Groups::", config.groups);
-  field(config.gather, "gather = true");
-  field(config.split_precision, "split_precision = true");
-  field(config.block_scales != BlockScales::none, "block_scales = gemm::BlockScales::", config.block_scales);
-  field(config.weights != WeightType::none, "weights = gemm::WeightType::", config.weights);
-  return out + "}";
-}
+constexpr std::string to_string(const Config& config) { return detail::initialiser(config); }
 
 constexpr std::string to_string(const Plan& plan) {
   using detail::crossed, detail::text;

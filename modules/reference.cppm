@@ -180,6 +180,8 @@ template <class Sum, class Value> constexpr void multiply_on_host(const Problem&
 
 template <class Value> constexpr Status reference(const Problem& problem, const auto& functor) {
   GEMM_TRY(validate(problem));
+  if (problem.options.epilogue != nullptr)
+    return unsupported("the reference cannot compile an epilogue's text: give it a functor");
   if (!std::is_constant_evaluated()) GEMM_TRY(validate_addresses(problem, Memory::host));
   return allocating([&] {
     if constexpr (IsComplex<Value>) multiply_on_host<c64, Value>(problem, functor);

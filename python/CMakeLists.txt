@@ -12,7 +12,7 @@ find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter Development.SABIModule
 
 # Everything but the calls of CUDA, for which the tests have a stand-in.
 add_library(gemm_python_binding OBJECT native/array.cpp native/layout.cpp native/module.cpp native/product.cpp
-                                       native/weights.cpp)
+                                       native/own.cpp native/weights.cpp)
 set_target_properties(gemm_python_binding PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden
                       CXX_SCAN_FOR_MODULES OFF)
 target_compile_features(gemm_python_binding PUBLIC cxx_std_20)

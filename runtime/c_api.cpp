@@ -1,11 +1,15 @@
 // The C API: translates its structs, and turns each Status or exception into a code and a message.
+#include "../modules/core/api/check.hpp"
 #include "../modules/core/api/library.hpp"
 #include "../modules/core/api/validate_weights.hpp"
+#include "compiler/own_kernels.hpp"
+#include "config_text.hpp"
 
 #include <algorithm>
 #include <cstring>
 #include <exception>
 #include <new>
+#include <optional>
 #include <span>
 
 #pragma GCC visibility push(default)
@@ -28,9 +32,10 @@ static_assert(GEMM_FORMAT_DENSE_WITH_ZERO_POINTS == static_cast<int>(WeightForma
 // The sizes in version 1.0, which stay valid when the structs grow.
 constexpr std::size_t first_view_bytes = offsetof(gemm_view, batch_stride) + sizeof(gemm_view::batch_stride);
 constexpr std::size_t first_options_bytes = offsetof(gemm_options, kernel) + sizeof(gemm_options::kernel);
+constexpr std::size_t first_argument_bytes = offsetof(gemm_argument, number) + sizeof(gemm_argument::number);
 constexpr std::size_t max_struct_bytes = 4096; // a larger size was never initialised
 
-thread_local std::array<char, 1024> last_error; // fixed, so that reporting a failure cannot itself fail
+thread_local std::array<char, 4096> last_error; // fixed, so that reporting a failure cannot itself fail
 
 gemm_status report(gemm_status code, std::string_view message) noexcept {
   last_error[message.copy(last_error.data(), last_error.size() - 1)] = '\0';
@@ -184,6 +189,57 @@ Status read_stored_weights(const gemm_stored_weights* given, StoredWeights& out)
   return read_optional_view("global_scale", stored.global_scale, out.global_scale);
 }
 
+Status read_arguments(const gemm_options& options, std::vector<Argument>& out) {
+  if (options.argument_count < 0 || options.argument_count > max_arguments)
+    return invalid("argument_count is ", options.argument_count, ": it must be from 0 to ", max_arguments);
+  const auto* next = reinterpret_cast<const char*>(options.arguments);
+  for (Index index = 0; index < options.argument_count; ++index) {
+    gemm_argument given{};
+    GEMM_TRY(read_struct("an argument", reinterpret_cast<const gemm_argument*>(next), first_argument_bytes, given));
+    next += given.size;
+    if (given.name == nullptr) return invalid("an argument's name is NULL");
+    Argument& argument = out.emplace_back(given.name, given.number);
+    argument.is_integer = given.is_integer != 0;
+    GEMM_TRY(read_optional_view(given.name, given.tensor, argument.tensor));
+  }
+  return {};
+}
+
+// A Problem, with the Config and the epilogue that its options may give as text.
+struct Call {
+  Problem problem;
+  std::optional<Config> config;
+  TextEpilogue epilogue;
+
+  Status read(const gemm_view* a, const gemm_view* b, const gemm_view* d, const gemm_options* given) {
+    GEMM_TRY(read_problem(a, b, d, given, problem));
+    if (given == nullptr) return {};
+    gemm_options options{};
+    GEMM_TRY(read_struct("options", given, first_options_bytes, options));
+    if (options.epilogue != nullptr) {
+      epilogue.source = options.epilogue;
+      GEMM_TRY(read_arguments(options, epilogue.arguments));
+      problem.options.epilogue = &epilogue;
+    } else if (options.argument_count != 0) {
+      return invalid("there are arguments, but no epilogue");
+    }
+    return options.config == nullptr ? Status{} : read_config_for(options.config, problem, config.emplace());
+  }
+};
+
+Status check_text(const char* out, std::size_t bytes) {
+  return out == nullptr || bytes == 0 ? invalid(out == nullptr ? "text is NULL" : "bytes is 0") : Status{};
+}
+
+void write_text(std::string_view words, char* out, std::size_t bytes) { out[words.copy(out, bytes - 1)] = '\0'; }
+
+Status read_valid_config(const char* words, Config& config) {
+  if (words == nullptr) return invalid("config is NULL");
+  GEMM_TRY(read_config(words, config));
+  const Check verdict = check(config);
+  return verdict.ok() ? Status{} : require_valid(config);
+}
+
 // Makes `view`, which has the extents of op(X), read the column-major X.
 Status apply_transpose(std::string_view label, std::int32_t transpose, gemm_view& view) {
   const auto is = [&](int cublas_operation, char upper, char lower) {
@@ -220,9 +276,9 @@ using namespace gemm::detail;
 
 gemm_status gemm_matmul(const gemm_view* a, const gemm_view* b, const gemm_view* d, const gemm_options* options) {
   return guarded([&] {
-    Problem problem;
-    GEMM_TRY(read_problem(a, b, d, options, problem));
-    return matmul(problem, nullptr);
+    Call call;
+    GEMM_TRY(call.read(a, b, d, options));
+    return call.config ? run(*call.config, call.problem) : matmul(call.problem, nullptr);
   });
 }
 
@@ -230,9 +286,9 @@ gemm_status gemm_workspace_bytes(const gemm_view* a, const gemm_view* b, const g
                                  const gemm_options* options, size_t* bytes) {
   return guarded([&] {
     if (bytes == nullptr) return invalid("bytes is NULL");
-    Problem problem;
-    GEMM_TRY(read_problem(a, b, d, options, problem));
-    return workspace_needed(problem, *bytes);
+    Call call;
+    GEMM_TRY(call.read(a, b, d, options));
+    return call.config ? workspace_needed(*call.config, call.problem, *bytes) : workspace_needed(call.problem, *bytes);
   });
 }
 
@@ -323,11 +379,34 @@ const char* gemm_last_error() { return last_error.data(); }
 gemm_status gemm_explain(const gemm_view* a, const gemm_view* b, const gemm_view* d, const gemm_options* options,
                          char* text, size_t bytes) {
   return guarded([&] {
-    if (text == nullptr || bytes == 0) return invalid(text == nullptr ? "text is NULL" : "bytes is 0");
-    Problem problem;
-    GEMM_TRY(read_problem(a, b, d, options, problem));
-    const Choice choice = choose(problem, nullptr);
-    if (choice.status.ok()) text[choice.why.copy(text, bytes - 1)] = '\0';
+    GEMM_TRY(check_text(text, bytes));
+    Call call;
+    GEMM_TRY(call.read(a, b, d, options));
+    if (call.config) {
+      std::size_t scratch_bytes = 0;
+      GEMM_TRY(workspace_needed(*call.config, call.problem, scratch_bytes));
+      return write_text("the Config's own kernel, with this plan:\n" + words_of(plan(*call.config)), text, bytes),
+             Status{};
+    }
+    const Choice choice = choose(call.problem, nullptr);
+    if (choice.status.ok()) write_text(choice.why, text, bytes);
     return choice.status;
+  });
+}
+
+gemm_status gemm_plan(const char* config, char* text, size_t bytes) {
+  return guarded([&] {
+    GEMM_TRY(check_text(text, bytes));
+    Config read;
+    GEMM_TRY(read_valid_config(config, read));
+    return write_text(words_of(plan(read)), text, bytes), Status{};
+  });
+}
+
+gemm_status gemm_compile(const char* config) {
+  return guarded([&] {
+    Config read;
+    GEMM_TRY(read_valid_config(config, read));
+    return compile(read, nullptr, read.arch).status;
   });
 }

@@ -4,6 +4,7 @@
 #include "../modules/core/api/arch.hpp"
 #include "../modules/core/api/choice.hpp"
 #include "driver.hpp"
+#include "kernel_address.hpp"
 
 namespace gemm::detail {
 
@@ -40,8 +41,7 @@ struct LaunchShape {
   int blocks_in_cluster = 1;
 };
 
-// `kernel` is the host address of a __global__ function.
-Status launch_kernel(const Context& context, const void* kernel, LaunchShape shape, const Options& options,
+Status launch_kernel(const Context& context, KernelAddress kernel, LaunchShape shape, const Options& options,
                      std::initializer_list<const void*> arguments);
 
 // Whether the stream is being captured, and its next node will follow one of this library's kernels directly.

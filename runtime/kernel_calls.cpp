@@ -44,7 +44,8 @@ Status status_of_load(cudaError_t error) {
 }
 
 // Loads the kernel unless some thread has, and lets it use `shared_bytes`.
-Status load(const Context& context, const void* address, int shared_bytes, LoadedKernel& kernel) {
+Status load(const Context& context, KernelAddress named, int shared_bytes, LoadedKernel& kernel) {
+  const void* address = named.address;
   static std::mutex mutex;
   static auto* const all = new std::map<std::pair<const void*, unsigned long long>, LoadedKernel>; // outlives main
   const std::scoped_lock lock(mutex);
@@ -53,9 +54,9 @@ Status load(const Context& context, const void* address, int shared_bytes, Loade
     const RelaxedCapture relaxed;
     if (known.handle == nullptr) GEMM_TRY(require_room_to_load(context));
     cudaFuncAttributes attributes{};
-    cudaKernel_t handle = nullptr;
+    auto* handle = static_cast<cudaKernel_t>(const_cast<void*>(address));
     GEMM_TRY(status_of_load(cudaFuncGetAttributes(&attributes, address)));
-    GEMM_TRY(status_of_load(cudaGetKernel(&handle, address)));
+    if (!named.is_handle) GEMM_TRY(status_of_load(cudaGetKernel(&handle, address)));
     // The limit only grows, since the green contexts of a GPU share their kernels.
     const int limit = max(shared_bytes, attributes.maxDynamicSharedSizeBytes);
     if (shared_bytes > 0)
@@ -88,10 +89,10 @@ bool follows_own_kernel(cudaStream_t stream) {
   return last_captured != nullptr && capture_of(stream, capture) && ends_in_own_kernel(capture);
 }
 
-Status launch_kernel(const Context& context, const void* kernel, LaunchShape shape, const Options& options,
+Status launch_kernel(const Context& context, KernelAddress kernel, LaunchShape shape, const Options& options,
                      std::initializer_list<const void*> arguments) {
-  LoadedKernel& loaded = recent_slot(kernel);
-  if (loaded.address != kernel || loaded.context_id != context.id || loaded.shared_bytes < shape.shared_bytes)
+  LoadedKernel& loaded = recent_slot(kernel.address);
+  if (loaded.address != kernel.address || loaded.context_id != context.id || loaded.shared_bytes < shape.shared_bytes)
     GEMM_TRY(load(context, kernel, shape.shared_bytes, loaded));
 
   // Dependent launch gains about a microsecond behind a kernel that lets the next one start early, as ours do. In a

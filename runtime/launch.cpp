@@ -22,6 +22,8 @@ Status launch_multiply(const Context& context, const KernelSet& set, const void*
                        const DriverMapEncoder& maps, const Options& options) {
   const Plan& plan = set.build.plan;
   const int index = set.kernels.pick(set.build, how.shape, how.tiling);
+  KernelAddress kernel;
+  GEMM_TRY(set.find(index, kernel));
   const Parts parts = set.kernels.list[index];
   const LaunchShape grid{how.tiling.blocks, plan.threads, plan.shared.total_bytes, how.tiling.blocks_in_cluster};
   // Each step sees only the addresses of the parts before it, so it is compiled once for each of its own.
@@ -35,8 +37,7 @@ Status launch_multiply(const Context& context, const KernelSet& set, const void*
     return with_arguments(Mainloops{}, parts.mainloop, [&](const void* mainloop) {
       return with_arguments(Epilogues{}, parts.epilogue, [&](const void* epilogue) {
         GEMM_TRY(maps.status());
-        return launch_kernel(context, set.code.multiply[index], grid, options,
-                             {scheduler, mainloop, epilogue, functor});
+        return launch_kernel(context, kernel, grid, options, {scheduler, mainloop, epilogue, functor});
       });
     });
   });
@@ -73,14 +74,16 @@ Status launch_reduce(const Context& context, const KernelSet& set, const void* f
                      const Problem& problem) {
   if (how.shape.quantizes) return launch_quantizing_reduce(context, how, problem.options);
   int blocks = 0;
-  const auto launch_as = [&](const void* kernel, const auto& arguments) {
+  const auto launch_as = [&](int number, const auto& arguments) {
+    KernelAddress kernel;
+    GEMM_TRY(set.find(number, kernel));
     blocks = reducing_blocks(context, problem.options, arguments);
     return launch_kernel(context, kernel, {blocks, ReduceArguments::threads}, problem.options, {&arguments, functor});
   };
-  if (how.shape.groups == Groups::along_m) return launch_as(set.code.reduce, GroupedReduceArguments(how));
-  if (!how.shape.trains()) return launch_as(set.code.reduce, ReduceArguments(how));
+  if (how.shape.groups == Groups::along_m) return launch_as(KernelSet::reduce, GroupedReduceArguments(how));
+  if (!how.shape.trains()) return launch_as(KernelSet::reduce, ReduceArguments(how));
   const TrainingReduceArguments arguments(how);
-  GEMM_TRY(launch_as(set.code.reduce_for_training, arguments));
+  GEMM_TRY(launch_as(KernelSet::reduce_for_training, arguments));
   return launch_total(context, problem, arguments.tally, blocks * (ReduceArguments::threads / 32));
 }
 

@@ -3,6 +3,8 @@
 #include "../modules/core/api/library.hpp"
 #include "call.hpp"
 #include "chooser/chooser.hpp"
+#include "compiler/own_kernels.hpp"
+#include "compiler/sources.hpp"
 #include "scratch.hpp"
 #include "shape_of.hpp"
 
@@ -48,15 +50,13 @@ Problem panel_of(const Problem& whole, Panel at, Panel size) {
   return part;
 }
 
-// `problem` is in the decision's orientation.
-Status carry_out(const Context& context, const Gpu& gpu, const Decision& decision, const Problem& problem,
-                 char* scratch) {
-  static constexpr Identity identity;
+// `problem` is in the decision's orientation. The functor is Identity or a TextFunctor.
+Status carry_out(const Context& context, const Gpu& gpu, const Decision& decision, const KernelSet& set, auto functor,
+                 const Problem& problem, char* scratch) {
   if (decision.kernel->is_direct())
     return launch_direct(context, gpu, problem, decision.shape, decision.direct, scratch);
-  const KernelSet& set = decision.kernel->set;
   if (decision.panels.launch_offset == 0 && decision.panels.count == 1)
-    return launch(context, set, &identity, problem, decision.shape, decision.tiling, scratch);
+    return launch(context, set, &functor, problem, decision.shape, decision.tiling, scratch);
 
   // Replaces an operand with its copy, which is made anew unless the last panel left the same one.
   AnyView copied[2];
@@ -81,8 +81,9 @@ Status carry_out(const Context& context, const Gpu& gpu, const Decision& decisio
         if (shape != decision.shape) // a last panel may be smaller
           GEMM_TRY(
               explain(make_tiling(set.build, decision.strategy, shape, gpu, tiling), tiling, set.build.plan, shape));
-        GEMM_TRY(
-            launch(context, set, &identity, part, shape, tiling, scratch + decision.panels.launch_offset, at.rows));
+        if constexpr (requires { functor.origin; })
+          functor.origin = {static_cast<int>(at.rows), static_cast<int>(at.columns), static_cast<int>(at.batches)};
+        GEMM_TRY(launch(context, set, &functor, part, shape, tiling, scratch + decision.panels.launch_offset, at.rows));
       }
   return {};
 }
@@ -123,10 +124,21 @@ Status matmul(const Problem& problem, const Choice* forced) {
   if (has_packed_weights(problem)) return packed_matmul(*context, gpu, problem, forced);
   Decision decision;
   GEMM_TRY(forced != nullptr ? find_decision(problem, gpu, *forced, decision) : decide(problem, gpu, decision));
-  Scratch scratch;
-  GEMM_TRY(scratch.acquire(*context, problem, static_cast<std::size_t>(decision.workspace_bytes)));
-  if (decision.swapped) return carry_out(*context, gpu, decision, transposed(problem), scratch.data());
-  return carry_out(*context, gpu, decision, problem, scratch.data());
+  const auto carry_out_with = [&](const KernelSet& set, const auto& functor) {
+    Scratch scratch;
+    GEMM_TRY(scratch.acquire(*context, problem, static_cast<std::size_t>(decision.workspace_bytes)));
+    if (decision.swapped) return carry_out(*context, gpu, decision, set, functor, transposed(problem), scratch.data());
+    return carry_out(*context, gpu, decision, set, functor, problem, scratch.data());
+  };
+  const TextEpilogue* epilogue = problem.options.epilogue;
+  if (epilogue == nullptr) return carry_out_with(decision.kernel->set, Identity{});
+  const KernelSet* set = nullptr;
+  GEMM_TRY(own_kernels(config_for(decision), epilogue, decision.swapped, set));
+  if (problem.reads_operands()) // a Config's stages may be fewer than the built-in kernel's
+    GEMM_TRY(explain(make_tiling(set->build, decision.strategy, decision.shape, gpu, decision.tiling), decision.tiling,
+                     set->build.plan, decision.shape));
+  decision.workspace_bytes = decision.panels.launch_offset + decision.tiling.workspace_bytes;
+  return carry_out_with(*set, functor_of(*epilogue));
 }
 
 Status workspace_needed(const Problem& problem, std::size_t& bytes) {

@@ -1,7 +1,9 @@
-// run<config>: the operands must be what the Config states.
+// run: the operands must be what the Config states.
 #include "../modules/core/api/library.hpp"
 #include "architectures.hpp"
 #include "call.hpp"
+#include "compiler/own_kernels.hpp"
+#include "compiler/sources.hpp"
 #include "launch.hpp"
 #include "scratch.hpp"
 #include "shape_of.hpp"
@@ -20,7 +22,8 @@ Status require_operand(std::string_view label, const AnyView& view, const Operan
                  " elements, but the Config states ", stated.alignment);
 }
 
-Status require_config(const Plan& plan, const Problem& problem, const Shape& shape) {
+Status require_config(const Build& build, const Problem& problem, const Shape& shape) {
+  const Plan& plan = build.plan;
   const Options& options = problem.options;
   const Packing packing = problem.b.packing;
   if (packing.type() != plan.weights)
@@ -53,6 +56,9 @@ Status require_config(const Plan& plan, const Problem& problem, const Shape& sha
     return invalid("the options ask for split_precision, but the Config does not");
   if (options.fast_accumulation && !plan.fast_accumulation)
     return invalid("the options ask for fast_accumulation, but the Config does not");
+  if (problem.quantizes() && (build.has_functor || plan.accumulator != Type::f32))
+    return unsupported("d_block_scales cannot be used with ",
+                       build.has_functor ? "your own epilogue" : "f16 accumulators");
   return {};
 }
 
@@ -67,27 +73,55 @@ Status tile(const Build& build, const Problem& problem, const Shape& shape, cons
   return explain(make_tiling(build, strategy, shape, gpu, tiling), tiling, plan, shape);
 }
 
-} // namespace
-
-Status run(const Plan& plan, const KernelCode& code, const Problem& problem, const void* functor) {
+// For a valid problem.
+Status run_with(const KernelSet& set, const Problem& problem, const void* functor) {
   const NvtxRange range("gemm::run");
-  GEMM_TRY(validate_for_gpu(problem));
   if (problem.d.empty()) return tally_nothing(problem);
   const Shape shape = shape_of(problem);
-  GEMM_TRY(require_config(plan, problem, shape));
-  if (problem.quantizes() && (code.has_functor || plan.accumulator != Type::f32))
-    return unsupported("d_block_scales cannot be used with ",
-                       code.has_functor ? "your own epilogue" : "f16 accumulators");
+  GEMM_TRY(require_config(set.build, problem, shape));
   const Context* context = nullptr;
   Gpu gpu;
   GEMM_TRY(begin_call(problem, context, gpu));
-  if (problem.changes_nothing() && !code.has_functor) return {};
-  const KernelSet set{{plan, false, code.has_functor}, code};
+  if (problem.changes_nothing() && !set.build.has_functor) return {};
   Tiling tiling;
   GEMM_TRY(tile(set.build, problem, shape, gpu, tiling));
   Scratch scratch;
   GEMM_TRY(scratch.acquire(*context, problem, static_cast<std::size_t>(tiling.workspace_bytes)));
   return launch(*context, set, functor, problem, shape, tiling, scratch.data());
+}
+
+} // namespace
+
+Status run(const Plan& plan, const KernelCode& code, const Problem& problem, const void* functor) {
+  GEMM_TRY(validate_for_gpu(problem));
+  if (problem.options.epilogue != nullptr)
+    return invalid("run<config> is already compiled, so it cannot take an epilogue's text: call run(config, ...)");
+  return run_with({{plan, false, code.has_functor}, code}, problem, functor);
+}
+
+Status run(const Config& config, const Problem& problem) {
+  GEMM_TRY(validate_for_gpu(problem));
+  const TextEpilogue* epilogue = problem.options.epilogue;
+  const KernelSet* set = nullptr;
+  GEMM_TRY(own_kernels(config, epilogue, false, set));
+  const TextFunctor<> functor = epilogue != nullptr ? functor_of(*epilogue) : TextFunctor<>{};
+  return run_with(*set, problem, &functor);
+}
+
+Status workspace_needed(const Config& config, const Problem& problem, std::size_t& bytes) {
+  GEMM_TRY(validate_for_gpu(problem));
+  GEMM_TRY(require_valid(config));
+  bytes = 0;
+  if (problem.d.empty()) return {};
+  const Build build{make_plan(config), false, problem.options.epilogue != nullptr};
+  const Shape shape = shape_of(problem);
+  GEMM_TRY(require_config(build, problem, shape));
+  Gpu gpu;
+  GEMM_TRY(gpu_for(problem.options, gpu));
+  Tiling tiling;
+  GEMM_TRY(tile(build, problem, shape, gpu, tiling));
+  bytes = static_cast<std::size_t>(tiling.workspace_bytes);
+  return {};
 }
 
 // The caller does not say whether a functor follows, which keeps the register epilogues out. So this is enough for

@@ -33,7 +33,7 @@ inline Shape shape_of(const Problem& problem) {
   const auto& [a, b, d, options] = problem;
   const Formula formula = formula_of(problem);
   const Factor& factor = formula.factor;
-  bool wide_vectors = true;
+  bool wide_vectors = options.epilogue == nullptr; // only the general epilogue calls a functor
   int whole_inputs = options.gradient_at.given() ? 1 : 0;
   for (int index = 0; index < formula.term_count; ++index) {
     const Term& term = formula.terms[index];
@@ -89,7 +89,8 @@ inline Shape shape_of(const Problem& problem) {
           .gathered_from = options.gather.given() ? static_cast<int>(a.rows) : 0,
           .scale_rows = rows_of_scale(options.a_block_scales, a.rows),
           .scale_columns = rows_of_scale(options.b_block_scales.transposed(), b.columns),
-          .quantizes = problem.quantizes()};
+          .quantizes = problem.quantizes(),
+          .has_text_epilogue = options.epilogue != nullptr};
 }
 
 } // namespace gemm::detail

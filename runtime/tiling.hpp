@@ -155,7 +155,7 @@ constexpr Strategy narrowed(const Plan& plan, Strategy strategy, const Shape& sh
   if (plan.tile.m > 64 || shape.m > 64 || plan.loader != Loader::tma || plan.schedule != Schedule::pingpong ||
       !shape.b_k_major || shape.batches > 1 || plan.groups != Groups::none || shape.gated() || shape.trains() ||
       shape.quantizes || plan.block_scales == BlockScales::per_block || shape.adds_in_place ||
-      cluster_blocks(strategy.cluster) > 1 || strategy.slices > max_cluster_blocks ||
+      shape.has_text_epilogue || cluster_blocks(strategy.cluster) > 1 || strategy.slices > max_cluster_blocks ||
       (strategy.split != Split::none && strategy.split != Split::cluster))
     return strategy;
   const auto n = static_cast<int>(shape.n);

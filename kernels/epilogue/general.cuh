@@ -24,8 +24,8 @@ template <class P> class DeviceEpilogue<P, GeneralEpilogue> : public Staging<P> 
   using S = Accumulators<P>;
   static constexpr int width = GeneralEpilogue::subtile_columns(P::plan);
   // A step has as many columns as the accumulators leave registers for.
-  static constexpr int spare_registers =
-      P::plan.registers - P::plan.accumulator_registers - (P::plan.accumulator == Type::s32 ? 24 : 0);
+  static constexpr int spare_registers = P::plan.registers - P::plan.accumulator_registers -
+                                         (P::plan.accumulator == Type::s32 ? 24 : 0) - (is_lean ? 48 : 0);
   static constexpr int step_width =
       min(min(width, static_cast<int>(std::bit_ceil(unsigned{S::columns}))), spare_registers >= 96   ? 32
                                                                              : spare_registers >= 56 ? 16

@@ -33,7 +33,8 @@ constexpr int rolled_steps(const Plan& plan) {
   return plan.math == Math::simt && in_f32 && multiply_adds > 1024 ? (plan.warp_tile.k - 1) / 2 * 2 : 0;
 }
 
-// Loads run stages - 1 k-tiles ahead of the multiplies, and operands reach the registers one step ahead.
+// Loads run stages - 1 k-tiles ahead of the multiplies, and operands reach the registers one step ahead. A lean kernel
+// loads each step's operands as it needs them, in a rolled loop, so that no step's addresses are kept either.
 template <class P, Variant variant, class Arguments>
 GEMM_DEVICE void multistage_mainloop(const Arguments& arguments, const Job& job, Tile first,
                                      Accumulators<P>& accumulators) {
@@ -64,26 +65,37 @@ GEMM_DEVICE void multistage_mainloop(const Arguments& arguments, const Job& job,
 #pragma unroll 1
   for (int index = 0; index < stages - 1; ++index) start_loading(index < job.k_tiles(), index);
   finish_loading(true, 0);
-  multiplier.load(next, stage(0), 0);
+  if constexpr (!is_lean) multiplier.load(next, stage(0), 0);
 #pragma unroll 1
   for (int left = job.k_tiles(), index = 0; left > 0; --left) {
     start_loading(left >= stages, index == 0 ? stages - 1 : index - 1);
-    const auto take = [&](int step, bool is_last) {
-      const typename Multiplier::Operands current = next;
-      if (is_last) {
-        index = index == stages - 1 ? 0 : index + 1;
-        finish_loading(left > 1, index);
-      }
-      multiplier.load(next, stage(index), is_last ? 0 : step);
-      multiplier.multiply(current);
+    const auto move_on = [&] {
+      index = index == stages - 1 ? 0 : index + 1;
+      finish_loading(left > 1, index);
     };
+    if constexpr (is_lean) {
 #pragma unroll 1
-    for (int step = 1; step <= rolled_steps(P::plan); step += 2) {
-      take(step, false);
-      take(step + 1, false);
-    }
+      for (int step = 0; step < Multiplier::steps; ++step) {
+        multiplier.load(next, stage(index), step);
+        multiplier.multiply(next);
+      }
+      move_on();
+    } else {
+      const auto take = [&](int step, bool is_last) {
+        const typename Multiplier::Operands current = next;
+        if (is_last) move_on();
+        multiplier.load(next, stage(index), is_last ? 0 : step);
+        multiplier.multiply(current);
+      };
+#pragma unroll 1
+      for (int step = 1; step <= rolled_steps(P::plan); step += 2) {
+        take(step, false);
+        take(step + 1, false);
+      }
 #pragma unroll
-    for (int step = rolled_steps(P::plan) + 1; step <= Multiplier::steps; ++step) take(step, step == Multiplier::steps);
+      for (int step = rolled_steps(P::plan) + 1; step <= Multiplier::steps; ++step)
+        take(step, step == Multiplier::steps);
+    }
     if constexpr (has_block_scales(P::plan)) multiplier.end_k_tile(left == 1);
   }
   __syncthreads(); // the stages become scratch memory

@@ -57,7 +57,7 @@ private:
   int outer_left_;
 };
 
-// With cp.async, start() does it all. Without, chunks wait in registers until finish().
+// With cp.async, start() does it all. Without, chunks wait in registers until finish(), unless the kernel is lean.
 template <class P, Side side, bool k_major, int threads> class TileCopy {
   static constexpr TileLayout shape = tile_layout(P::plan, side, k_major);
   static constexpr bool asynchronous = P::plan.loader == Loader::cp_async;
@@ -67,6 +67,8 @@ template <class P, Side side, bool k_major, int threads> class TileCopy {
   static constexpr int lines_in_pass = threads / chunks_in_row;
   static constexpr int passes = ceil_div(shape.lines, lines_in_pass);
   static constexpr int atoms = shape.atoms();
+  // Then the compiler must not keep each chunk's offset in a register of its own.
+  static constexpr bool has_many_chunks = is_lean || passes * atoms > 32;
   // A thread's lines are all aligned alike, and so are those of a warp.
   static constexpr bool widens =
       P::plan.math == Math::wgmma && chunk_bytes < 16 && lines_in_pass * chunk_bytes % 16 == 0;
@@ -95,7 +97,7 @@ public:
   }
 
   GEMM_DEVICE void finish(char* shared) const {
-    if (asynchronous || !whole_) return;
+    if (asynchronous || is_lean || !whole_) return;
     for_each_chunk(shared, [&](char* to, int pass, int atom) { *reinterpret_cast<Unit*>(to) = held_[pass][atom]; });
   }
 
@@ -123,7 +125,8 @@ private:
       const int line = pass * lines_in_pass;
       if (line + lines_in_pass > layout.lines && first_line() + line >= layout.lines) break;
       // The swizzle repeats every 8 lines, so most of the offset is an immediate.
-      char* to = shared + layout.offset(first_line() + line % 8, first_byte()) + line / 8 * 8 * layout.row_bytes;
+      const int swizzled = layout.offset(first_line() + line % 8, first_byte());
+      char* to = shared + (has_many_chunks ? opaque(swizzled) : swizzled) + line / 8 * 8 * layout.row_bytes;
 #pragma unroll
       for (int atom = 0; atom < atoms; ++atom) body(to + atom * layout.atom_bytes(), pass, atom);
     }
@@ -134,6 +137,7 @@ private:
     for_each_chunk(shared, [&](char* to, int pass, int atom) {
       if (pass > 0 && atom == 0) from = opaque(from + lines_in_pass * source_.input.pitch_bytes);
       if constexpr (asynchronous) ptx::cp_async<bytes>(to, from + atom * row_bytes);
+      else if constexpr (is_lean) *reinterpret_cast<Unit*>(to) = load_global<Unit>(from + atom * row_bytes);
       else held_[pass][atom] = load_global<Unit>(from + atom * row_bytes);
     });
   }

@@ -35,7 +35,7 @@ public:
 
   // A rolled loop over 64 registers' worth, because ptxas would spill in order to load everything at once.
   GEMM_DEVICE void add_to(S& accumulators) const {
-    constexpr int at_once = 256 / max(sizeof(Quad), 16U);
+    constexpr int at_once = (is_lean ? 64 : 256) / max(sizeof(Quad), 16U);
     constexpr int parts = ceil_div(quads, at_once);
 #pragma unroll 1
     for (int part = 0; part < parts; ++part)

@@ -5,6 +5,14 @@
 
 namespace gemm::detail {
 
+// Only ptxas can tell whether a kernel spills. One that does is compiled again with GEMM_LEAN defined, and then keeps
+// less in flight.
+#ifdef GEMM_LEAN
+inline constexpr bool is_lean = true;
+#else
+inline constexpr bool is_lean = false;
+#endif
+
 // The compiler cannot see through this, so it leaves what depends on it where it is written. Otherwise it would work
 // out addresses ahead of the loops, and keep them in registers that the accumulators need.
 template <class Word> GEMM_DEVICE Word opaque(Word value) {

@@ -1,22 +1,29 @@
-"""Loads the extension, with the CUDA runtime that pip installed if there is one."""
+"""Loads the extension, with the CUDA libraries that pip installed if there are any."""
 
 import ctypes
+import functools
 import importlib.util
 from pathlib import Path
 
-__all__ = ["native"]
+__all__ = ["load_nvrtc", "native"]
 
 
-def _load_cuda_runtime() -> None:
+def _load(library: str, *elsewhere: Path) -> None:
     # NVIDIA's wheel may be in any folder of sys.path, so the extension's own search path cannot name it.
     nvidia = importlib.util.find_spec("nvidia")
-    for folder in (nvidia and nvidia.submodule_search_locations) or ():
-        runtime = Path(folder, "cu13/lib/libcudart.so.13")
-        if runtime.exists():
-            ctypes.CDLL(str(runtime))
+    wheels = [Path(folder, "cu13/lib") for folder in (nvidia and nvidia.submodule_search_locations) or ()]
+    for folder in (*wheels, *elsewhere):
+        if (folder / library).exists():
+            ctypes.CDLL(str(folder / library))
             return
 
 
-_load_cuda_runtime()
+@functools.cache
+def load_nvrtc() -> None:
+    """The library then finds it by its name."""
+    _load("libnvrtc.so.13", Path("/usr/local/cuda/lib64"))
+
+
+_load("libcudart.so.13")
 
 from gemm import _native as native  # noqa: E402

@@ -5,15 +5,19 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gemm._call import Activation, AllOptions, Call, Options, Training, check_out_dtype, split_options
+from gemm._config import Config
 from gemm._extension import native
 from gemm._frameworks import framework_of
 from gemm._groups import Groups, arrange, transposed
+from gemm._own import Epilogue, own_call
 from gemm._weights import Operand, PackedWeight, as_operand, refuse_packed
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Array = TypeVar("Array")
+
+TURNED = "config and epilogue need groups that divide a's rows or K: multiply b.T by a.mT instead"
 
 
 def matmul(
@@ -22,6 +26,8 @@ def matmul(
     out: Array | None = None,
     *,
     workspace: Any = None,
+    config: Config | None = None,
+    epilogue: Epilogue | str | None = None,
     **options: Unpack[AllOptions],
 ) -> Array:
     """Returns activation(alpha * a_scale * b_scale * (a @ b) + beta * c + bias) + residual.
@@ -48,6 +54,10 @@ def matmul(
     split_k, reduction, batch_invariant, max_sms, fast_accumulation, kernel: as in C++. An enumerator is a string.
     workspace: a 1-D array to use as scratch memory, in place of the library's own.
 
+    These compile a kernel on first use, and are not for tensors that autograd records:
+    config: a gemm.Config, whose kernel then runs on the arrays as they lie.
+    epilogue: C++ that is applied to each result last, as a string such as "value * value" or as a gemm.Epilogue.
+
     For training, and not for tensors that autograd records:
     pre_activation: an array of the shape of a @ b, which takes the values before the activation.
     gradient_at: the activation's saved input. The product is multiplied by the derivative there, and not activated.
@@ -60,7 +70,10 @@ def matmul(
     framework = framework_of(type(a))
     call, training = split_options(a, as_operand(b), options)
     result: Array
-    if framework.needs_operators(out, *call.arrays(), *training or ()):
+    own = None
+    if config is not None or epilogue is not None:
+        own, call = own_call(framework, call, out, config, epilogue, *training or ())
+    elif framework.needs_operators(out, *call.arrays(), *training or ()):
         from gemm import torch as operators
 
         refuse_packed(b)
@@ -73,7 +86,10 @@ def matmul(
     for written in (out, workspace, *(training._replace(gradient_at=None) if training else ())):
         if written is not None:
             framework.before_writing(written)
-    result = native.matmul(framework, out, workspace, training, None, *call)
+    if own:
+        result = native.own_matmul(own, framework, out, workspace, training, None, *call)
+    else:
+        result = native.matmul(framework, out, workspace, training, None, *call)
     return result
 
 
@@ -86,6 +102,8 @@ def grouped_matmul(
     out: Array | None = None,
     workspace: Any = None,
     out_scale: Array | None = None,
+    config: Config | None = None,
+    epilogue: Epilogue | str | None = None,
     **options: Unpack[Options],
 ) -> Array:
     """Multiplies in G groups, whose sizes the host never reads. The forms are those of torch._grouped_mm.
@@ -107,7 +125,10 @@ def grouped_matmul(
     call = Call(a, as_operand(b), **options)
     framework = framework_of(type(a))
     result: Array
-    if framework.needs_operators(out, out_scale, ends, gather, *call.arrays()):
+    own = None
+    if config is not None or epilogue is not None:
+        own, call = own_call(framework, call, out, config, epilogue, out_scale, ends, gather)
+    elif framework.needs_operators(out, out_scale, ends, gather, *call.arrays()):
         from gemm import torch as operators
 
         refuse_packed(b)
@@ -118,10 +139,15 @@ def grouped_matmul(
         return result
     check_out_dtype(out, call.out_dtype)
     call, groups, turned = arrange(call, Groups(ends, gather))
+    if own and turned:
+        raise TypeError(TURNED)
     training = _quantising(out_scale, turned)
     for written in (out, workspace, out_scale):
         if written is not None:
             framework.before_writing(written)
+    if own:
+        result = native.own_matmul(own, framework, out, workspace, training, groups, *call)
+        return result
     result = native.matmul(framework, transposed(out) if turned else out, workspace, training, groups, *call)
     return out if out is not None else transposed(result) if turned else result
 
@@ -168,16 +194,24 @@ def explain(
     ends: Array | None = None,
     gather: Array | None = None,
     workspace: Any = None,
+    config: Config | None = None,
+    epilogue: Epilogue | str | None = None,
     **options: Unpack[AllOptions],
 ) -> str:
     """Says what `matmul` would run and why, and which arrays it would copy first. With `ends`, `grouped_matmul`."""
     call, training = split_options(a, as_operand(b), options)
     check_out_dtype(out, call.out_dtype)
-    groups = None
+    groups, turned = None, False
     if ends is not None or gather is not None:
         if training and any(array is not None for array in training._replace(out_scale=None)):
             raise TypeError("groups take none of the options for training")
         call, groups, turned = arrange(call, Groups(ends, gather))
         training = _quantising(options.get("out_scale"), turned)
         out = transposed(out) if turned else out
-    return native.explain(framework_of(type(a)), out, workspace, training, groups, *call)
+    framework = framework_of(type(a))
+    if config is not None or epilogue is not None:
+        if turned:
+            raise TypeError(TURNED)
+        own, call = own_call(framework, call, out, config, epilogue)
+        return native.own_explain(own, framework, out, workspace, training, groups, *call)
+    return native.explain(framework, out, workspace, training, groups, *call)

@@ -45,8 +45,9 @@ Index signed_stride(std::int64_t stride, Index element_bytes) {
          element_bytes;
 }
 
-void fill(Array& array, const dlpack::Tensor& tensor) {
-  const std::optional<gemm_type> type = element_type(tensor.type);
+void fill(Array& array, const dlpack::Tensor& tensor, Booleans booleans) {
+  const bool is_mask = booleans == Booleans::as_bytes && tensor.type == dlpack::Type{dlpack::Kind::boolean, 8};
+  const std::optional<gemm_type> type = is_mask ? GEMM_U8 : element_type(tensor.type);
   if (!type)
     raise(PyExc_TypeError, array.name, "'s dtype is ",
           Object(PyObject_GetAttrString(array.object.get(), "dtype")).get(), ", which gemm does not take");
@@ -111,7 +112,7 @@ Framework::Framework(PyObject* adapter)
     raise(PyExc_TypeError, "the framework uses DLPack ", table_->version.major, ", not 1");
 }
 
-Array Framework::read(const char* name, PyObject* object) const {
+Array Framework::read(const char* name, PyObject* object, Booleans booleans) const {
   Array array;
   array.name = name;
   if (object == Py_None) return array;
@@ -122,10 +123,10 @@ Array Framework::read(const char* name, PyObject* object) const {
   if (table_ != nullptr) {
     dlpack::Tensor tensor{};
     if (table_->describe(object, &tensor) != 0) throw Raised{};
-    fill(array, tensor);
+    fill(array, tensor, booleans);
   } else {
     array.capsule = call_method(adapter_, names().capsule, object);
-    fill(array, open_capsule(array.capsule.get(), array.read_only));
+    fill(array, open_capsule(array.capsule.get(), array.read_only), booleans);
   }
   if (array.type == GEMM_C32 || array.type == GEMM_C64)
     array.conjugated = call_method(adapter_, names().is_conjugated, object).get() == Py_True;
@@ -160,7 +161,8 @@ Array Framework::empty(const char* name, const Array& like, const Numbers& shape
 
 Array Framework::copy(const Array& array, const Numbers& shape) const {
   const Object wanted = array.transposed ? tuple_of(std::array{shape[1], shape[0]}) : tuple_of(shape);
-  Array copied = read(array.name, call_method(adapter_, names().copy, array.object.get(), wanted.get()).get());
+  Array copied =
+      read(array.name, call_method(adapter_, names().copy, array.object.get(), wanted.get()).get(), Booleans::as_bytes);
   if (array.transposed) copied.transpose();
   return copied;
 }

@@ -50,13 +50,16 @@ struct Array {
   void flatten_rows(); // makes a matrix of a contiguous array
 };
 
+// Only an epilogue takes arrays of bool.
+enum class Booleans { refused, as_bytes };
+
 // One of the adapters in gemm/_frameworks.py, which says what each method does.
 class Framework {
 public:
   explicit Framework(PyObject* adapter);
 
   // None gives an Array that is not given().
-  [[nodiscard]] Array read(const char* name, PyObject* object) const;
+  [[nodiscard]] Array read(const char* name, PyObject* object, Booleans booleans = Booleans::refused) const;
   // A tuple of arrays as their concatenation, if they already lie in memory that way. Other objects are just read.
   [[nodiscard]] std::optional<Array> read_stack(const char* name, PyObject* object) const;
 

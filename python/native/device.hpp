@@ -4,6 +4,9 @@
 #include "dlpack.hpp"
 
 #include <cstddef>
+#include <functional>
+
+struct CUstream_st;
 
 namespace gemm::python::device {
 
@@ -17,6 +20,9 @@ void wait_for_default_stream();
 void* allocate(std::size_t bytes);
 void copy(void* to, const void* from, std::size_t bytes);
 int enter(int id); // makes a device current, and returns the one that was
+int count_sms(int id);
+// The time that the GPU takes for what `queue` puts into a stream, when that is repeated. It waits for the device.
+double microseconds(const std::function<void(CUstream_st*)>& queue);
 
 void leave(int id, int previous) noexcept;
 void release(void* memory) noexcept;

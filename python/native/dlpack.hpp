@@ -18,6 +18,7 @@ enum class Kind : std::uint8_t {
   ieee = 2,
   bfloat = 4,
   complex = 5,
+  boolean = 6,
   e4m3 = 10,
   e5m2 = 12
 };

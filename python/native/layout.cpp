@@ -57,7 +57,7 @@ bool has_one_batch_stride(const Operand& operand, const Numbers& batch) {
   return true;
 }
 
-Layout::Layout(const Operands& operands, const Numbers& batch)
+Layout::Layout(const Operands& operands, const Numbers& batch, bool keeps_positions)
     : operands_(operands), rows_{.extent = operands[d].rows, .strides = {}} {
   for (std::size_t role = 0; role < role_count; ++role) rows_.strides[role] = operands[role].row_stride;
   for (int i = 0; i < batch.size(); ++i) {
@@ -75,7 +75,7 @@ Layout::Layout(const Operands& operands, const Numbers& batch)
     if (merges) axis.extent *= outer_[--outer_count_].extent;
     outer_[outer_count_++] = axis;
   }
-  if (outer_count_ > 0 && operands[a].has_batch) fold_into_rows();
+  if (outer_count_ > 0 && operands[a].has_batch && !keeps_positions) fold_into_rows();
   if (outer_count_ == 0) return;
   Axis& longest = *std::ranges::max_element(outer_, outer_ + outer_count_, {}, &Axis::extent);
   batches_ = std::exchange(longest, outer_[outer_count_ - 1]);

@@ -54,7 +54,8 @@ Numbers broadcast_batch(const Operands& operands);
 class Layout {
 public:
   // The operands must have been spread over `batch`, which counts the groups if there are any.
-  Layout(const Operands& operands, const Numbers& batch);
+  // If it `keeps_positions`, the library's rows and batches are the caller's.
+  Layout(const Operands& operands, const Numbers& batch, bool keeps_positions);
 
   [[nodiscard]] Index calls() const;
   // Whether a view can describe the operand as it lies in memory.

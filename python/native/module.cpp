@@ -23,7 +23,8 @@ Training read_training(const Framework& framework, PyObject* tuple) {
   return read_tuple<Training>(framework, tuple, "pre_activation", "gradient_at", "sums", "amax", "out_scale");
 }
 
-template <Object (Product::*action)(PyObject*)> Object matmul(Arguments arguments) {
+// `own` is a gemm._own.Own, or null.
+Object multiply(Arguments arguments, Object (Product::*action)(PyObject*), PyObject* own) {
   auto take = [position = arguments.begin()]() mutable { return *position++; };
   const Framework framework(take());
   Array out = framework.read("out", take());
@@ -64,7 +65,20 @@ template <Object (Product::*action)(PyObject*)> Object matmul(Arguments argument
   product.add_matrix(residual, std::move(added_last));
   product.add_bias(std::move(bias));
   product.add_scales(std::move(left_scale), std::move(right_scale));
+  if (own != nullptr) product.add_own(own);
   return (product.*action)(dtype);
+}
+
+template <Object (Product::*action)(PyObject*)> Object matmul(Arguments arguments) {
+  return multiply(arguments, action, nullptr);
+}
+
+template <Object (Product::*action)(PyObject*)> Object own_matmul(Arguments arguments) {
+  return multiply(arguments.subspan(1), action, arguments[0]);
+}
+
+Object count_sms(Arguments arguments) {
+  return Object(PyLong_FromLong(device::count_sms(read_count("the device", arguments[0]))));
 }
 
 Object linear(Arguments arguments) {
@@ -106,8 +120,15 @@ template <Object (*function)(Arguments), Py_ssize_t count> PyMethodDef method(co
   return {name, reinterpret_cast<PyCFunction>(erased), METH_FASTCALL, nullptr};
 }
 
-PyMethodDef methods[] = {method<matmul<&Product::run>, 24>("matmul"),
-                         method<matmul<&Product::explain>, 24>("explain"),
+constexpr int matmul_arguments = 24;
+PyMethodDef methods[] = {method<matmul<&Product::run>, matmul_arguments>("matmul"),
+                         method<matmul<&Product::explain>, matmul_arguments>("explain"),
+                         method<own_matmul<&Product::run>, 1 + matmul_arguments>("own_matmul"),
+                         method<own_matmul<&Product::explain>, 1 + matmul_arguments>("own_explain"),
+                         method<own_matmul<&Product::time>, 1 + matmul_arguments>("own_time"),
+                         method<plan, 1>("plan"),
+                         method<compile, 1>("compile"),
+                         method<count_sms, 1>("count_sms"),
                          method<linear, 9>("linear"),
                          method<outer_products, 4>("outer_products"),
                          method<quantize, 4>("quantize"),

@@ -237,17 +237,24 @@ Layout Product::arrange(PyObject* dtype) {
   bool callers_result = given(d);
   if (!callers_result) allocate_result(dtype);
 
+  const bool has_epilogue = own_ && own_->has_epilogue();
+  if (own_) {
+    own_->spread(framework_, operands_[d], batch_);
+    own_->add_to(options_);
+  }
+
   // A copy can let dimensions merge, which changes what the other operands' views must express. An operand is copied
   // at most twice, since the second copy has all the batch dimensions, and that suits every layout.
   for (int copies[role_count] = {};;) {
-    const Layout layout(operands_, batch_);
+    const Layout layout(operands_, batch_, has_epilogue);
     // The library looks for overlap between D and the inputs within one call, so several calls write to a temporary.
     if (callers_result && (!layout.describes(d) || layout.calls() > 1 || framework_.is_negated(operands_[d].array))) {
       replace(d, batch_);
       callers_result = false;
       continue;
     }
-    const bool too_many = layout.calls() > (given(pre_activation) || given(out_scale) || amax_.given() ? 1 : max_calls);
+    const bool too_many =
+        layout.calls() > (given(pre_activation) || given(out_scale) || amax_.given() || has_epilogue ? 1 : max_calls);
     const Role* next = std::ranges::find_if(inputs, [&](Role role) {
       return given(role) && (!layout.describes(role) || (too_many && !has_one_batch_stride(operands_[role], batch_)));
     });
@@ -315,6 +322,15 @@ Object Product::run(PyObject* dtype) {
   if (!destination_.given()) return std::move(operands_[d].array.object);
   framework_.assign(destination_, operands_[d].array);
   return std::move(destination_.object);
+}
+
+Object Product::time(PyObject* dtype) {
+  const Layout layout = arrange(dtype);
+  const device::Guard guard(operands_[a].array.device);
+  return Object(PyFloat_FromDouble(device::microseconds([&](CUstream_st* stream) {
+    options_.stream = stream;
+    for (Index index = 0; index < layout.calls(); ++index) require(call(layout, index, gemm_matmul));
+  })));
 }
 
 Object Product::explain(PyObject* dtype) {

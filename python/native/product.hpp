@@ -1,7 +1,7 @@
 // One call from Python: its shapes, its result, the copies that it needs, and the calls of the library.
 #pragma once
 
-#include "layout.hpp"
+#include "own.hpp"
 
 namespace gemm::python {
 
@@ -33,10 +33,12 @@ public:
   void add_matrix(Role role, Array array); // an input like C, or an output like the caller's D
   void add_bias(Array array);
   void add_scales(Array of_a, Array of_b);
+  void add_own(PyObject* tuple) { own_.emplace(framework_, tuple); }
 
   // `dtype` is that of a new result, or None for the default. Returns the result.
   Object run(PyObject* dtype);
   Object explain(PyObject* dtype);
+  Object time(PyObject* dtype); // in microseconds, without the host's share
 
 private:
   void divide_into_groups();
@@ -57,6 +59,7 @@ private:
   Array sums_;
   Array amax_;
   Groups groups_;
+  std::optional<Own> own_;
   Array destination_;  // the caller's D, if a temporary stands in for it
   std::string copied_; // for explain
 };

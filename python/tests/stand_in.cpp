@@ -5,6 +5,7 @@
 #include "../native/device.hpp"
 
 #include <cstring>
+#include <stdexcept>
 import gemm;
 
 namespace gemm::detail {
@@ -41,6 +42,10 @@ void wait_for_default_stream() {}
 void* allocate(std::size_t bytes) { return ::operator new(bytes); }
 void copy(void* to, const void* from, std::size_t bytes) { std::memcpy(to, from, bytes); }
 int enter(int id) { return id; }
+int count_sms(int /*id*/) { return 1; }
+double microseconds(const std::function<void(CUstream_st*)>& /*queue*/) {
+  throw std::runtime_error("timing needs a GPU");
+}
 void leave(int /*id*/, int /*previous*/) noexcept {}
 void release(void* memory) noexcept { ::operator delete(memory); }
 

@@ -28,6 +28,9 @@ void add_other_decisions(const Problem& problem, const Gpu& gpu, std::vector<Dec
 // The decision that `choice` describes.
 Status find_decision(const Problem& problem, const Gpu& gpu, const Choice& choice, Decision& decision);
 
+// The decision's kernel as a Config, for the problem's types and orders.
+Config config_for(const Decision& decision);
+
 Choice describe(const Decision& decision, const Problem& problem, const Gpu& gpu);
 
 } // namespace gemm::detail

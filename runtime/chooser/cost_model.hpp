@@ -100,7 +100,7 @@ public:
     const double k_tiles = ceil_div(static_cast<int>(shape_.k), plan_.tile.k);
     const double mainloop = k_tiles * k_tile;
     const double epilogue = c_.tile + f_.tile_elements * (each_result_us_ + p_.outputs * p_.d_bytes / c_.store_rate) +
-                            (shape_.whole_inputs == 0                               ? 0
+                            (shape_.only_vectors                                    ? 0
                              : adds_tile() || has_tile_epilogue(set_.build, shape_) ? inputs_us()
                                                                                     : general_us());
     const double tile = pingpong_ ? max(mainloop, epilogue) : mainloop + c_.rough_epilogue * epilogue;

@@ -10,27 +10,6 @@ bool transposes(const Decision& decision) {
                             {decision.panels.a.type, decision.panels.b.type, decision.shape.a_k_major});
 }
 
-Config config_for(const Decision& decision) {
-  Config config = decision.kernel->config;
-  const Repacking& a = decision.panels.a;
-  const Repacking& b = decision.panels.b;
-  config.a = {a.type, a.k_major || transposes(decision) ? Order::row_major : Order::column_major, config.a.alignment};
-  config.b = {b.type, b.k_major ? Order::column_major : Order::row_major, config.b.alignment};
-  config.d = {decision.shape.d_type, decision.shape.d_row_major ? Order::row_major : Order::column_major,
-              decision.shape.d_aligned ? 0 : 1};
-  const Plan& plan = decision.kernel->set.build.plan;
-  if (plan.math == Math::simt) config.a.alignment = config.b.alignment = 1;
-  config.gather = decision.shape.gathered_from > 0;
-  config.math = plan.math;
-  config.tile = plan.tile;
-  config.cluster = decision.strategy.cluster;
-  config.stages = plan.stages;
-  config.schedule = plan.schedule;
-  // A Config's stages hold an MN-major B in whole swizzle rows, for which a built-in's may have no room.
-  if (const Check verdict = check(config); verdict.rule == Rule::shared_memory) config.stages = verdict.fitting_stages;
-  return config;
-}
-
 std::string reasons(const Decision& decision, const Choice& choice, const Gpu& gpu) {
   const Strategy& strategy = decision.strategy;
   const Plan& plan = decision.kernel->set.build.plan;
@@ -53,6 +32,7 @@ std::string reasons(const Decision& decision, const Choice& choice, const Gpu& g
   add(choice.repacks_b, "B is repacked for the kernel's alignment, order or type");
   add(decision.shape.trains() && tiling.reduced_slices > 0, "a second kernel applies the options for training");
   add(decision.shape.quantizes && tiling.reduced_slices > 0, "a second kernel quantises D");
+  add(decision.shape.has_text_epilogue, "a kernel like it is compiled for the epilogue");
   add(choice.panels > 1, choice.panels, " panels keep the copies small");
   return why;
 }
@@ -81,6 +61,28 @@ Choice describe_direct(const Decision& decision, const Problem& turned, const Gp
 }
 
 } // namespace
+
+Config config_for(const Decision& decision) {
+  Config config = decision.kernel->config;
+  config.d = {decision.shape.d_type, decision.shape.d_row_major ? Order::row_major : Order::column_major,
+              decision.shape.d_aligned ? 0 : 1};
+  if (decision.tiling.blocks == 0) return config; // there is nothing to multiply
+  const Repacking& a = decision.panels.a;
+  const Repacking& b = decision.panels.b;
+  config.a = {a.type, a.k_major || transposes(decision) ? Order::row_major : Order::column_major, config.a.alignment};
+  config.b = {b.type, b.k_major ? Order::column_major : Order::row_major, config.b.alignment};
+  const Plan& plan = decision.kernel->set.build.plan;
+  if (plan.math == Math::simt) config.a.alignment = config.b.alignment = 1;
+  config.gather = decision.shape.gathered_from > 0;
+  config.math = plan.math;
+  config.tile = plan.tile;
+  config.cluster = decision.strategy.cluster;
+  config.stages = plan.stages;
+  config.schedule = plan.schedule;
+  // A Config's stages hold an MN-major B in whole swizzle rows, for which a built-in's may have no room.
+  if (const Check verdict = check(config); verdict.rule == Rule::shared_memory) config.stages = verdict.fitting_stages;
+  return config;
+}
 
 Choice describe(const Decision& decision, const Problem& problem, const Gpu& gpu) {
   if (problem.d.empty() || !problem.reads_operands()) return {.why = "there is nothing to multiply"};

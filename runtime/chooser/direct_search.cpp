@@ -19,7 +19,7 @@ bool has_type(const Gpu& gpu, Type type) {
 bool serves(const Problem& problem, const Request& request, const Gpu& gpu) {
   return request.reads_operands && bits(request.types[0]) >= 8 && has_type(gpu, request.types[0]) &&
          problem.options.groups == Groups::none && !request.shape.trains() && !request.shape.batch_invariant &&
-         !problem.has_block_scales() && !problem.quantizes() &&
+         !problem.has_block_scales() && !problem.quantizes() && !request.shape.has_text_epilogue &&
          (request.reduction == Reduction::automatic || request.reduction == Reduction::parallel);
 }
 

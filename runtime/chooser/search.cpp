@@ -153,7 +153,8 @@ private:
     const Plan& plan = kernel.set.build.plan;
     const Type type = request.types[side];
     const bool k_major = side == 0 ? request.shape.a_k_major : request.shape.b_k_major;
-    const bool transposes = !kernel.reads[side][k_major ? 1 : 0];
+    const bool transposes = !kernel.reads[side][k_major ? 1 : 0] ||
+                            (request.shape.has_text_epilogue && !k_major && !reads_either_order(plan, type));
     const bool unreachable = request.alignment_bits[side] < kernel.alignment_bits ||
                              (request.pointer_arrays[side] && plan.loader == Loader::tma);
     const Type read_as = type_for(plan, type);

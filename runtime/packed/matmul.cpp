@@ -173,6 +173,8 @@ Index own_bytes(const Problem& problem, const PackedDecision& decision) {
 
 // Puts the fastest first, or the fastest of those that fit the caller's workspace.
 Status decide(const Problem& problem, const Gpu& gpu, bool all, Shape& shape, std::vector<PackedDecision>& decisions) {
+  if (problem.options.epilogue != nullptr)
+    return unsupported("with packed weights, an epilogue's text needs a Config, which may leave every choice open");
   shape = shape_of(PackedProduct(problem, false).aligned(nullptr));
   GEMM_TRY(list_packed_decisions(problem, shape, gpu, all, decisions));
   const Workspace& given = problem.options.workspace;

@@ -14,6 +14,13 @@ foreach(suite IN LISTS suites)
   set_tests_properties(host.${suite} PROPERTIES LABELS host FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 endforeach()
 
+# These load NVRTC, which AddressSanitizer would not look for on the library's search path. So their label is not host.
+add_executable(gemm-compiling-tests main.cpp compiling.cpp)
+target_link_libraries(gemm-compiling-tests PRIVATE gemm::gemm doctest::doctest)
+target_compile_options(gemm-compiling-tests PRIVATE -O0)
+add_test(NAME compiling.nvrtc COMMAND gemm-compiling-tests)
+set_tests_properties(compiling.nvrtc PROPERTIES LABELS compiling)
+
 # This is a program of its own so that CI, which tests everything else in the sm90 build, need build little for `all`.
 # The other presets only declare it, for the linter.
 add_executable(gemm-every-gpu-tests EXCLUDE_FROM_ALL main.cpp every_gpu.cpp)

@@ -4,6 +4,7 @@
 #include "../contract/kernel.hpp"
 #include "../contract/plan.hpp"
 #include "choice.hpp"
+#include "compiled.hpp"
 #include "stored_weights.hpp"
 
 #include <vector>
@@ -31,6 +32,11 @@ GEMM_VERSIONED Status quantize(const AnyView& x, const AnyMutableView& values, c
 GEMM_VERSIONED Status pack(const StoredWeights& stored, void* memory, std::size_t bytes, AnyView& packed,
                            CUstream_st* stream);
 GEMM_VERSIONED Status dequantize(const AnyView& packed, const AnyMutableView& to, CUstream_st* stream);
+
+// For a Config that is known only at run time.
+GEMM_VERSIONED Status run(const Config& config, const Problem& problem);
+GEMM_VERSIONED Status workspace_needed(const Config& config, const Problem& problem, std::size_t& bytes);
+GEMM_VERSIONED Compiled compile(const Config& config, const TextEpilogue* epilogue, Arch gpu);
 
 GEMM_VERSIONED Status current_gpu(Gpu& gpu);
 GEMM_VERSIONED Status release_memory();

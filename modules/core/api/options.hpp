@@ -3,6 +3,7 @@
 
 #include "any_view.hpp"
 #include "names.hpp"
+#include "text_epilogue.hpp"
 
 #include <cstddef>
 
@@ -59,6 +60,8 @@ struct Options {
   AnyView a_block_scales{};        // M x K/128, or M/128 x K/128. With `gather`, its rows are A's
   AnyView b_block_scales{};        // K/128 x N/128, or K/128 x N
   AnyMutableView d_block_scales{}; // M x N/128, with N as in D: an e4m3 D is quantised, and this takes its scales
+
+  const TextEpilogue* epilogue = nullptr; // follows the built-in one; its kernel is compiled on first use
 };
 
 namespace detail {
@@ -99,9 +102,10 @@ struct Problem {
   }
   [[nodiscard]] constexpr bool reads_operands() const { return k() > 0 && !options.alpha.is_known_zero(); }
 
-  // Whether a valid problem leaves D as it is, so that nothing need be launched unless a user's epilogue follows.
+  // Whether a valid problem leaves D as it is, so that nothing need be launched unless a functor follows.
   [[nodiscard]] constexpr bool changes_nothing() const {
     if (d.empty()) return true;
+    if (options.epilogue != nullptr) return false;
     if (reads_operands() || trains() || options.zero_ungrouped_rows || options.beta.is_pointer() ||
         options.beta.value != c64(1))
       return false;

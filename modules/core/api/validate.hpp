@@ -220,6 +220,9 @@ constexpr Status for_each_input(const Problem& problem, auto check) {
   if (options.gradient_at.given()) GEMM_TRY(check("gradient_at", options.gradient_at));
   if (options.ends.given()) GEMM_TRY(check("ends", options.ends));
   if (options.gather.given()) GEMM_TRY(check("gather", options.gather));
+  if (options.epilogue != nullptr)
+    for (const Argument& argument : options.epilogue->arguments)
+      if (argument.tensor.given()) GEMM_TRY(check(argument.name, argument.tensor));
   if (options.bias.given()) GEMM_TRY(check("bias", options.bias));
   if (options.row_scale.given()) GEMM_TRY(check("row_scale", options.row_scale));
   return options.column_scale.given() ? check("column_scale", options.column_scale) : Status{};
@@ -271,6 +274,9 @@ constexpr Status validate(const Problem& problem) {
   GEMM_TRY(validate_shapes(problem));
   GEMM_TRY(validate_types(problem));
   GEMM_TRY(validate_epilogue(problem));
+  if (problem.options.epilogue != nullptr) GEMM_TRY(validate_text(*problem.options.epilogue, problem.d));
+  if (problem.options.epilogue != nullptr && problem.quantizes())
+    return unsupported("d_block_scales cannot be used with your own epilogue");
   GEMM_TRY(validate_tuning(problem.options));
   GEMM_TRY(validate_groups(problem));
   GEMM_TRY(validate_block_scales(problem));

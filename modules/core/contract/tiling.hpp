@@ -49,6 +49,7 @@ struct Shape {
   int scale_rows = 0;
   int scale_columns = 0;
   bool quantizes = false;
+  bool has_text_epilogue = false; // so the kernel will be a Config's, and not a flexible one
 
   [[nodiscard]] constexpr bool gated() const { return is_gated(activation) && !differentiates; }
   [[nodiscard]] constexpr int halves_of_d() const { return is_gated(activation) && differentiates ? 2 : 1; }

@@ -1,11 +1,9 @@
-// gemm-sweep-generate SEED COUNT FILE: draws Configs from the whole space, and writes those that check() accepts.
+// Configs from the whole space, of which check() accepts some.
+module;
 #include <algorithm>
-#include <cstdio>
-#include <fstream>
-#include <optional>
-#include <string>
+#include <bit>
 #include <vector>
-
+export module draw;
 import harness;
 using namespace harness;
 
@@ -111,6 +109,7 @@ Config draw_config(Dice& dice, Kind kind) {
   if (kind.weights != WeightType::none) draw_packed_shape(dice, kind.weights, config);
   else if (kind.math == Math::wgmma) draw_hopper_shape(dice, config);
   else draw_multistage_shape(dice, config);
+  config.split_precision = kind.math == Math::wgmma && (kind.input == f32 || kind.input == c32);
   return config;
 }
 
@@ -123,25 +122,16 @@ Config draw_valid_config(Dice& dice) {
 
 } // namespace
 
-int main(int argc, char** argv) {
-  if (argc != 4) return std::fputs("usage: gemm-sweep-generate SEED COUNT FILE\n", stderr), 2;
-  const Index seed = std::stoll(argv[1]);
-  const Index count = std::stoll(argv[2]);
-  std::ofstream file(argv[3]);
-  file << "// Written by gemm-sweep-generate with the seed " << seed
-       << ".\n#pragma once\n\n#include <gemm/config.hpp>\n\n"
-       << "namespace configs {\ninline constexpr gemm::Config swept[] = {\n";
+// The first `count` valid Configs of a seed, no two of which have the same plan.
+export std::vector<Config> draw_configs(Index seed, Index count) {
+  std::vector<Config> configs;
   std::vector<Plan> plans;
   for (Index index = 0; std::ssize(plans) < count; ++index) {
     Dice dice(seed, index);
     const Config config = draw_valid_config(dice);
     if (std::ranges::find(plans, plan(config)) != plans.end()) continue;
-    file << "// swept[" << plans.size() << "]: " << describe(plan(config)) << '\n' << config << ",\n";
+    configs.push_back(config);
     plans.push_back(plan(config));
   }
-  file << "};\n} // namespace configs\n";
-  file.close();
-  if (file) return 0;
-  std::perror(argv[3]);
-  return 1;
+  return configs;
 }

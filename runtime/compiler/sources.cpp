@@ -1,0 +1,133 @@
+#include "sources.hpp"
+
+#include "../../modules/core/api/fields.hpp"
+#include "../../modules/core/api/formula_of.hpp"
+#include "../kernel_set.hpp"
+
+#include <cxxabi.h>
+
+#include <cstdlib>
+#include <memory>
+#include <typeinfo>
+
+namespace gemm::detail {
+namespace {
+
+std::string element_of(Type type) { return text("gemm::detail::ElementOf<", spelled(type), ">"); }
+
+// The compiler then numbers the user's lines from 1, under this name.
+std::string as_users(std::string_view source) { return text("\n#line 1 \"epilogue\"\n", source); }
+constexpr std::string_view back_to_ours = "\n#line 1 \"the call of the epilogue\"\n";
+
+// The name of the struct whose call operator the source defines; empty if it has none.
+std::string_view functor_name(std::string_view source) {
+  constexpr std::string_view keyword = "struct ";
+  const std::size_t call = source.find("operator()");
+  const std::size_t start = call == std::string_view::npos ? call : source.rfind(keyword, call);
+  if (start == std::string_view::npos) return {};
+  source.remove_prefix(source.find_first_not_of(' ', start + keyword.size()));
+  std::size_t length = 0;
+  while (is_in_identifier(source[length])) ++length;
+  return source.substr(0, length);
+}
+
+std::string without_comments(std::string source) {
+  for (std::size_t at = 0; (at = source.find("//", at)) != std::string::npos;)
+    source.erase(at, source.find('\n', at) - at);
+  source.resize(source.find_last_not_of(" \t\r\n") + 1);
+  return source;
+}
+
+// The rest of a function of `value`, `at` and the arguments. What closes it shares the user's last line, so that an
+// error at the very end still shows that line.
+std::string body_of(std::string_view source, std::string_view functor, const std::vector<Argument>& arguments) {
+  if (functor.empty()) {
+    const bool has_statements =
+        (source.ends_with(';') || source.ends_with('}')) && source.find("return") != std::string_view::npos;
+    return text(has_statements ? "" : "return", as_users(source), has_statements ? " }" : "; }");
+  }
+  std::string body = text("::", functor, " gemm_functor{};\n");
+  for (const Argument& argument : arguments) body += text("gemm_functor.", argument.name, " = ", argument.name, ";\n");
+  return body + "return gemm_functor(value, at);\n}";
+}
+
+template <class List> std::string part_name(int index) {
+  return with_part(List{}, index, []<class Part>() {
+    const std::unique_ptr<char, void (*)(void*)> name(
+        abi::__cxa_demangle(typeid(Part).name(), nullptr, nullptr, nullptr), std::free);
+    if (name == nullptr) throw std::bad_alloc();
+    std::string spelling = name.get();
+    constexpr std::string_view scope = "gemm::detail::";
+    for (std::size_t at = 0; (at = spelling.find(scope)) != std::string::npos;) spelling.erase(at, scope.size());
+    return spelling;
+  });
+}
+
+} // namespace
+
+std::string functor_source(const TextEpilogue& epilogue, Type value, bool swapped) {
+  const std::string source = without_comments(epilogue.source);
+  const std::string_view functor = functor_name(source);
+  const std::string type = element_of(value);
+  const bool is_wide = value == Type::f64 || value == Type::c64;
+  std::string parameters;
+  std::string values;
+  int slot = 0;
+  for (const Argument& argument : epilogue.arguments) {
+    parameters += text(", auto ", argument.name);
+    values += text(", slots[", slot++, "].",
+                   argument.tensor.given() ? text("element<", spelled(argument.tensor.type), ">(at)")
+                   : argument.is_integer   ? "as_int"
+                   : is_wide               ? "as_double"
+                                           : "as_float");
+  }
+  return text("#define GEMM_HOST_DEVICE", functor.empty() ? text() : as_users(source), back_to_ours, type,
+              " gemm_epilogue(", type, " value, gemm::Position at", parameters, ") {\n",
+              body_of(source, functor, epilogue.arguments), back_to_ours,
+              "struct gemm_Functor : gemm::detail::TextFunctor<", max(slot, 1), "> {\n", type, " operator()(", type,
+              " value, gemm::Position at) const {\nat = in_whole<", spelled(swapped),
+              ">(at);\nreturn gemm_epilogue(value, at", values, ");\n}\n};\n");
+}
+
+TextFunctor<> functor_of(const TextEpilogue& epilogue) {
+  TextFunctor<> functor;
+  ArgumentSlot* slot = functor.slots;
+  for (const Argument& argument : epilogue.arguments)
+    *slot++ = {term_of(argument.tensor, Term::Use::residual), argument.number, static_cast<float>(argument.number),
+               argument.is_integer ? static_cast<int>(argument.number) : 0};
+  return functor;
+}
+
+KernelSource kernel_source(const Config& config, std::string_view functor, int number) {
+  const Plan plan = make_plan(config);
+  const std::string_view functor_type = functor.empty() ? "Identity" : "::gemm_Functor";
+  const auto source = [&](std::string_view header, const std::string& name, const std::string& instance) {
+    return KernelSource{text("#include \"kernels/", header, ".cuh\"\n",
+                             "#include \"modules/core/contract/epilogue/text.hpp\"\n", functor,
+                             "namespace gemm::detail {\nconstexpr auto kernel = &", instance, ";\n}\n"),
+                        "gemm::detail::kernel", name, !functor.empty()};
+  };
+  if (number < max_kernels) {
+    const Parts parts = Kernels({plan, false, !functor.empty()}).list[number];
+    const std::string names = text(part_name<Schedulers>(parts.scheduler), ", ", part_name<Mainloops>(parts.mainloop),
+                                   ", ", part_name<Epilogues>(parts.epilogue));
+    const std::string_view kind = plan.math == Math::wgmma ? "hopper" : "multistage";
+    Config shared = config;
+    shared.cluster = {1, 1}; // a kernel is told its cluster at launch, so one serves them all
+    return source(kind, names,
+                  text(kind, "_kernel<Policy<", initialiser(shared), ", ", functor_type, ", false>, ", names, ">"));
+  }
+
+  // These depend only on the types, so that Configs share them.
+  const bool trains = number == KernelSet::reduce_for_training;
+  const std::string name = trains                           ? "reduce_for_training_kernel"
+                           : plan.groups == Groups::along_m ? "reduce_groups_kernel"
+                                                            : "reduce_kernel";
+  return source("reduce", name,
+                text(name, "<", element_of(plan.accumulator), ", ",
+                     element_of(plan.accumulator == Type::f16 ? Type::f32 : plan.accumulator), ", ",
+                     trains ? element_of(value_type(plan.d.type)) + ", " : text(), spelled(plan.d.type), ", ",
+                     functor_type, ">"));
+}
+
+} // namespace gemm::detail
