@@ -100,7 +100,8 @@ private:
       const float low = __fmul_rn(sums[i / 2 * 4 + i % 2], pairs.factors[0]) + pairs.biases[0];
       const float high = __fmul_rn(sums[i / 2 * 4 + i % 2 + 2], pairs.factors[1]) + pairs.biases[1];
       const std::uint32_t both = is_bf16 ? ptx::pack<bf16>(low, high) : ptx::pack<f16>(low, high);
-      if (i / 2 * 8 + i % 2 < pairs.rows_left) __stwb(reinterpret_cast<std::uint32_t*>(pairs.to), both);
+      __builtin_assume(__isGlobal(pairs.to));
+      if (i / 2 * 8 + i % 2 < pairs.rows_left) *reinterpret_cast<std::uint32_t*>(pairs.to) = both;
       pairs.to = opaque(pairs.to + (i % 2 == 0 ? 1 : 7) * d_.pitch_bytes);
     }
   }
