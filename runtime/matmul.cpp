@@ -76,7 +76,8 @@ Status carry_out(const Context& context, const Gpu& gpu, const Decision& decisio
         GEMM_TRY(use_copy(AnyView(part.a), decision.panels.a, 0, part.a));
         GEMM_TRY(use_copy(part.b.transposed(), decision.panels.b, 1, part.b));
         part.b = part.b.transposed();
-        const Shape shape = shape_of(part);
+        Shape shape = shape_of(part);
+        shape.adds_in_place &= decision.shape.adds_in_place; // otherwise the tiles may be narrowed, which rules it out
         Tiling tiling = decision.tiling;
         if (shape != decision.shape) // a last panel may be smaller
           GEMM_TRY(

@@ -31,7 +31,7 @@ def arrange(call: Call, groups: Groups) -> tuple[Call, Groups | None, bool]:
     if dimensions == (3, 3):
         if groups.ends is not None:
             raise ValueError("two 3-D operands are batches of equal size, and take no ends")
-        return _with_batches(call), None, False
+        return _with_batches(call, call.a.shape[0]), None, False
     if groups.ends is None:
         raise ValueError("a 2-D operand needs ends to divide it")
     for name, indices in zip(Groups._fields, groups, strict=True):
@@ -47,7 +47,7 @@ def arrange(call: Call, groups: Groups) -> tuple[Call, Groups | None, bool]:
         raise TypeError(f"with ends, the gated activation {call.activation} needs a 2-D a and a 3-D b")
     if dimensions == (3, 2):
         return _transposed_call(call), groups, True
-    return _with_batches(call), groups, False
+    return _with_batches(call, count), groups, False
 
 
 def _dimensions(name: str, array: Any) -> int:
@@ -68,19 +68,28 @@ def _rows(name: str, array: Any) -> Any:
     return array[:, None] if _dimensions(name, array) == 2 else array
 
 
-def _columns(name: str, array: Any) -> Any:
-    """M stands for M x 1, and G x M for G x M x 1."""
+def _columns(name: str, array: Any, rows: int, count: int) -> Any:
+    """M stands for M x 1, G x M for G x M x 1, and G x 1 for G x 1 x 1."""
     dimensions = _dimensions(name, array)
-    return array[..., None] if dimensions == 1 or (dimensions == 2 and array.shape[1] != 1) else array
+    if dimensions == 2 and array.shape[1] == 1:
+        if array.shape[0] == rows == count > 1:
+            raise ValueError(
+                f"{name} has shape ({rows}, 1), which fits both the rows and the groups: give it the shape "
+                f"(1, {rows}, 1) for each row, or ({rows}, 1, 1) for each group"
+            )
+        return array if array.shape[0] == rows else array[..., None]
+    return array[..., None] if dimensions in (1, 2) else array
 
 
-def _with_batches(call: Call) -> Call:
+def _with_batches(call: Call, count: int) -> Call:
     if call.bias is None and call.a_scale is None and call.b_scale is None:
         return call
-    a_scale = call.a_scale
+    bias, a_scale = call.bias, call.a_scale
+    if _dimensions("bias", bias) != 2 or bias.shape[1] == call.b.shape[-1]:  # Otherwise it is a column, as in matmul.
+        bias = _rows("bias", bias)
     if call.a.ndim == 3 or call.b.ndim == 2:  # Otherwise it cannot differ by group, and a matrix is scales in blocks.
-        a_scale = _columns("a_scale", a_scale)
-    return call._replace(bias=_rows("bias", call.bias), a_scale=a_scale, b_scale=_rows("b_scale", call.b_scale))
+        a_scale = _columns("a_scale", a_scale, call.a.shape[-2], count)
+    return call._replace(bias=bias, a_scale=a_scale, b_scale=_rows("b_scale", call.b_scale))
 
 
 def _transposed_call(call: Call) -> Call:
@@ -90,12 +99,13 @@ def _transposed_call(call: Call) -> Call:
     def matrix(name: str, array: Any) -> Any:
         return array[:, None] if _dimensions(name, array) == 1 else transposed(array)
 
+    count, rows = call.a.shape[:2]
     return call._replace(
         a=transposed(call.b),
         b=transposed(call.a),
-        bias=transposed(_columns("bias", call.bias)),
+        bias=transposed(_columns("bias", call.bias, rows, count)),
         a_scale=matrix("b_scale", call.b_scale),
-        b_scale=transposed(_columns("a_scale", call.a_scale)),
+        b_scale=transposed(_columns("a_scale", call.a_scale, rows, count)),
         c=matrix("c", call.c),
         residual=matrix("residual", call.residual),
     )

@@ -76,6 +76,24 @@ def test_two_batches_need_no_ends(device):
         assert_equal(function(a, b, bias=bias), a @ b + bias[:, None])
 
 
+def test_a_column_is_read_by_its_extents(device):
+    a, b, column = (integers(*shape, device=device) for shape in ((4, 8), (4, 8, 6), (4, 1)))
+    ends = indices([2, 2, 3, 4], device)
+    assert_equal(gemm.grouped_matmul(a, b, ends, bias=column), gemm.grouped_matmul(a, b, ends) + column)
+    batches = integers(4, 5, 8, device=device)
+    assert_equal(gemm.grouped_matmul(batches, b, a_scale=column), batches @ b * column[:, None])
+    with pytest.raises(ValueError, match="fits both the rows and the groups"):
+        gemm.grouped_matmul(batches[:, :4], b, a_scale=column)
+
+
+def test_the_gradient_of_a_bias_is_not_rounded_to_the_operands_type(device):
+    a, b = (integers(*shape, device=device).half() for shape in ((4, 8), (2, 8, 6)))
+    bias = torch.zeros(2, 6, device=device, requires_grad=True)
+    result = gemm.grouped_matmul(a, b, indices([1, 4], device), bias=bias, out_dtype=torch.float32)
+    result.backward(torch.full_like(result, 1e5))
+    assert_equal(bias.grad, torch.tensor([[1e5], [3e5]], device=device).expand(2, 6))
+
+
 def test_fp8_with_scales(device):
     if device == "cuda" and torch.cuda.get_device_capability() < (8, 9):
         pytest.skip("needs fp8")

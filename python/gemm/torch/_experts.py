@@ -68,7 +68,8 @@ def experts(
     """For each token, the weighted sum of mlp(token, w1[e], b1[e], w2[e], b2[e]) over the experts e that it chose.
 
     x: ... x H, the tokens.
-    choices, routing_weights: ... x k, each token's experts and their weights. A choice outside 0 to E - 1 adds nothing.
+    choices, routing_weights: ... x k, each token's experts and their weights, which are finite. A choice outside
+        0 to E - 1 adds nothing.
     w1, b1: E x N x H and E x N. With a gated activation N is 2 I, and otherwise I.
     w2, b2: E x H x I and E x H.
     activation: a name as for `matmul`, or a function of the first product's rows.

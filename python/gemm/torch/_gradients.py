@@ -27,8 +27,8 @@ from gemm.torch._operators import (
     run_outer_products,
 )
 
-# Vectors of ones, by device, dtype and length. None is ever freed, because a CUDA graph may read it.
-_ONES: dict[tuple[torch.device, torch.dtype, int], Tensor] = {}
+# Vectors of ones, by device, stream, dtype and length. None is ever freed, because a CUDA graph may read it.
+_ONES: dict[tuple[torch.device, int, torch.dtype, int], Tensor] = {}
 
 
 def with_memory(gradient: Tensor) -> Tensor:
@@ -60,12 +60,12 @@ def in_layout(multiply: Callable[[Tensor, Tensor], Tensor], left: Tensor, right:
 
 
 def _ones(count: int, like: Tensor) -> Tensor:
-    key = like.device, like.dtype, 1 << count.bit_length()
+    stream = torch._C._cuda_getCurrentRawStream(like.get_device()) if like.is_cuda else 0
+    key = like.device, stream, like.dtype, 1 << count.bit_length()
     if key not in _ONES:
         if like.is_cuda and torch.cuda.is_current_stream_capturing():
             return like.new_ones(count)
-        # A copy from the host is complete when it returns, so any stream may read it.
-        _ONES[key] = torch.ones(key[2], dtype=like.dtype, device="cpu").to(like.device)
+        _ONES[key] = like.new_ones(key[3])
     return _ONES[key][:count]
 
 

@@ -26,6 +26,21 @@ def _product(ends: Tensor, gather: Tensor | None, call: Call) -> Tensor:
     return below_autograd(GROUPED_MATMUL, *arguments)
 
 
+class _SumByIndex(torch.autograd.Function):
+    """Row i of the result is the sum of the rows whose index is i. Unlike index_add, it sums in a fixed order."""
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor, indices: Tensor, count: int) -> Tensor:
+        context.save_for_backward(indices)
+        ordered, order = indices.sort(stable=True)
+        starts = torch.searchsorted(ordered, torch.arange(count, dtype=indices.dtype, device=indices.device))
+        return F.embedding_bag(order, rows.detach(), starts, mode="sum")
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return F.embedding(*context.saved_tensors, gradient), None, None
+
+
 class _Grouped(torch.autograd.Function):
     """alpha * (a @ b) + beta * c + bias + residual, in groups."""
 
@@ -44,7 +59,8 @@ class _Grouped(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         ends, gather, a, b = context.saved_tensors
         needs = Call(*context.needs_input_grad[2:])
-        g = with_memory(gradient).to(context.dtype)
+        gradient = with_memory(gradient)
+        g = gradient.to(context.dtype) if needs.a or needs.b else gradient
         multiply = functools.partial(GROUPED_MATMUL, ends=ends, alpha=context.alpha, max_sms=context.max_sms)
         gradients = {"bias": gradient, "residual": gradient, "c": gradient * context.beta if needs.c else None}
         if g.ndim == 3:  # The groups divide K.
@@ -56,15 +72,14 @@ class _Grouped(torch.autograd.Function):
             gather = gather.where((gather >= 0) & (gather < context.rows), context.rows)
         if needs.a:
             gradients["a"] = multiply(g, b.mT)
-            if gather is not None:  # Unlike index_add, this sums in a fixed order.
-                padded = torch.ops.aten.embedding_dense_backward(gradients["a"], gather, context.rows + 1, -1, False)
-                gradients["a"] = padded[:-1]
+            if gather is not None:
+                gradients["a"] = _SumByIndex.apply(gradients["a"], gather, context.rows + 1)[:-1]
         if needs.b:
             a = a if gather is None else F.embedding(gather, F.pad(a, (0, 0, 0, 1)))
             gradients["b"] = in_layout(multiply, a, g, context.by_rows)
         if needs.bias:
-            wide = torch.float32 if context.bias_dtype == torch.float32 and g.itemsize == 2 else None
-            gradients["bias"] = GROUPED_MATMUL(g.new_ones(1, g.shape[0]), g, ends, out_dtype=wide)
+            wide = torch.float32 if context.bias_dtype == torch.float32 and gradient.itemsize == 2 else None
+            gradients["bias"] = GROUPED_MATMUL(gradient.new_ones(1, g.shape[0]), gradient, ends, out_dtype=wide)
         return _in_order(gradients, needs)
 
 

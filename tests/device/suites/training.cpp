@@ -231,6 +231,14 @@ TEST_SUITE("training") {
     expect_right(cases);
   }
 
+  TEST_CASE("results are added to an f32 D whose first panel has whole chunks although D has not") {
+    if (skips_without(Arch::sm90)) return;
+    const Options options{.kernel = "f16-pingpong-64x128"};
+    Cases cases;
+    add(cases, {through_matmul()}, accumulating({.shape = {1, 35001, 1001}, .d = {Type::f32}, .options = options}));
+    expect_right(cases);
+  }
+
   TEST_CASE("a user's epilogue comes before the sums") {
     Cases cases;
     for (const Case& test : forms(in_tiles)) add(cases, kernels(Group::own_epilogue), test);
