@@ -34,14 +34,18 @@ def load_layer(file: Path, layer: str, device: str = "cuda") -> PackedWeight:
         return PackedWeight.from_nvfp4(
             found["weight_packed"], found["weight_scale"], weight_global_scale=found["weight_global_scale"]
         )
+    if "weight" in found and (scale := found.get("weight_scale", found.get("weight_scale_inv"))) is not None:
+        return PackedWeight.from_codes(found["weight"], scale, found.get("weight_zero_point"))
+    if "weight_packed" in found and found["weight_packed"].dtype == torch.uint8:
+        return PackedWeight.from_mxfp4(found["weight_packed"], found["weight_scale"])
     if "weight_packed" in found:
         tensors = {name: tensor for name, tensor in found.items() if name.startswith("weight_")}
         words, k = found["weight_packed"].shape[1], int(found["weight_shape"][1])
         return PackedWeight.from_compressed_tensors(**tensors, bits=32 * words // k)
     if "qweight" not in found:
         raise ValueError(f"{file} has no quantised layer named {layer}")
-    if config.get("quant_method") == "awq":
-        return PackedWeight.from_awq(found["qweight"], found["qzeros"], found["scales"])
+    if found["qweight"].shape[1] != found["scales"].shape[1]:  # AWQ packs along N
+        return PackedWeight.from_awq(found["qweight"], found["qzeros"], found["scales"], config.get("group_size"))
     return PackedWeight.from_gptq(
         found["qweight"],
         found["qzeros"],

@@ -203,7 +203,7 @@ typedef struct gemm_stored_weights {
   const gemm_view* group_index;  /* for act-order: a vector of s32 with the group of each k */
   const gemm_view* global_scale; /* f32: 1 x 1, or N x 1 */
   int64_t k;                     /* if the last word of a row's codes is not full */
-  int32_t global_scale_divides;
+  int64_t global_scale_divides;  /* nonzero divides by global_scale */
 } gemm_stored_weights;
 
 /* One matrix. An input's `pitch` is 0 or more. D's is at least `columns` if it is row-major, and else at least `rows`.

@@ -80,8 +80,7 @@ GEMM_DEVICE void expand_run(const PackedMatrix& matrix, int column, int first_k,
 }
 
 GEMM_DEVICE void expand_vectors(const ExpandArguments& arguments) {
-  const bool has_any = arguments.scales != nullptr || arguments.biases != nullptr;
-  for_each_index(has_any ? Index{arguments.vector_batches} * arguments.columns : 0, [&](Index index) {
+  for_each_index(Index{arguments.vector_batches} * arguments.columns, [&](Index index) {
     const auto batch = static_cast<int>(index / arguments.columns);
     const int column = arguments.column(static_cast<int>(index % arguments.columns));
     const auto read = [&](const Term& term) {
@@ -91,7 +90,7 @@ GEMM_DEVICE void expand_vectors(const ExpandArguments& arguments) {
       return value;
     };
     const PackedMatrix matrix{arguments.layout, arguments.packed + batch * arguments.packed_stride};
-    if (arguments.scales != nullptr) arguments.scales[index] = matrix.factor(column) * read(arguments.column_scale);
+    arguments.scales[index] = matrix.factor(column) * read(arguments.column_scale);
     if (arguments.biases != nullptr) arguments.biases[index] = read(arguments.bias);
   });
 }

@@ -174,7 +174,7 @@ Status read_problem(const gemm_view* a, const gemm_view* b, const gemm_view* d, 
 }
 
 Status read_stored_weights(const gemm_stored_weights* given, StoredWeights& out) {
-  constexpr std::size_t first_bytes = offsetof(gemm_stored_weights, global_scale_divides) + sizeof(std::int32_t);
+  constexpr std::size_t first_bytes = offsetof(gemm_stored_weights, global_scale_divides) + sizeof(std::int64_t);
   gemm_stored_weights stored{};
   GEMM_TRY(read_struct("the stored weights", given, first_bytes, stored));
   out = {.type = static_cast<WeightType>(stored.type),

@@ -19,11 +19,8 @@ public:
   // At the end, nothing would hide the way to memory, nor the fetching of instructions after each jump.
   GEMM_DEVICE void prepare(Position at, Range group) {
     group_end_ = group.end;
-    if (arguments_.is_short) {
-      if constexpr (looks_ahead) ahead_ = pairs_of(at, 0);
-    } else {
-      prefetch_terms(at);
-    }
+    if (looks_ahead && arguments_.is_short) ahead_ = pairs_of(at, 0);
+    else prefetch_terms(at);
   }
 
   GEMM_DEVICE void meanwhile(Position /*at*/, int /*left*/) const {}
@@ -73,7 +70,7 @@ private:
   }
 
   [[nodiscard]] GEMM_DEVICE float factor(Position at, int block, int index) const {
-    return arguments_.factors != nullptr ? factors(at)[column_of_b(at, block, index)] : 1;
+    return factors(at)[column_of_b(at, block, index)];
   }
 
   [[nodiscard]] GEMM_DEVICE Pairs pairs_of(Position at, int block) const {
@@ -108,7 +105,7 @@ private:
 
   // The warp's first columns of the last term, which is the residual or C if there is one. Each lane takes some rows.
   GEMM_DEVICE void prefetch_terms(Position at) const {
-    if (arguments_.factors != nullptr) ptx::prefetch(factors(at) + column_of_b(at, 0, 0));
+    ptx::prefetch(factors(at) + column_of_b(at, 0, 0));
     if (arguments_.last_term_bytes == 0) return;
     const Term& term = formula_.terms[formula_.term_count - 1];
     const Index start =

@@ -45,6 +45,8 @@ def arrange(call: Call, groups: Groups) -> tuple[Call, Groups | None, bool]:
             raise ValueError(f"{name} has {operand.shape[0]} matrices, but there are {count} ends")
     if call.activation in GATED and dimensions != (2, 3):
         raise TypeError(f"with ends, the gated activation {call.activation} needs a 2-D a and a 3-D b")
+    if dimensions[1] == 2 and isinstance(call.b, tuple):
+        raise TypeError("with ends, packed weights need a matrix for each group")
     if dimensions == (3, 2):
         return _transposed_call(call), groups, True
     return _with_batches(call, count), groups, False

@@ -10,7 +10,7 @@ from gemm._extension import native
 from gemm._frameworks import framework_of
 from gemm._groups import Groups, arrange, transposed
 from gemm._own import Epilogue, own_call
-from gemm._weights import Operand, PackedWeight, as_operand, refuse_packed
+from gemm._weights import Operand, PackedWeight, as_operand
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -76,7 +76,6 @@ def matmul(
     elif framework.needs_operators(out, *call.arrays(), *training or ()):
         from gemm import torch as operators
 
-        refuse_packed(b)
         for name, array in (("workspace", workspace), *zip(Training._fields, training or (), strict=False)):
             if array is not None:
                 raise TypeError(f"{name} cannot be used with tensors that need gradients, or with tensor subclasses")
@@ -131,7 +130,6 @@ def grouped_matmul(
     elif framework.needs_operators(out, out_scale, ends, gather, *call.arrays()):
         from gemm import torch as operators
 
-        refuse_packed(b)
         if workspace is not None or out_scale is not None:
             name = "out_scale" if workspace is None else "workspace"
             raise TypeError(f"{name} cannot be used with tensors that need gradients, or with tensor subclasses")
@@ -175,7 +173,6 @@ def linear(
     if framework.needs_operators(x, weight, bias, residual):
         from gemm import torch as operators
 
-        refuse_packed(weight)
         result = operators.linear(x, weight, bias, activation, residual)
     elif type(weight) is PackedWeight:
         result = native.linear(framework, x, weight.T, bias, activation, residual, None, None, True)

@@ -18,19 +18,10 @@ class Operand(NamedTuple):
     """Packed weights as the K x N operand of a product, in the order that the extension takes them."""
 
     memory: Any
-    batches: int  # 0 for a single matrix
-    k: int
-    n: int
+    shape: tuple[int, ...]
     batch_stride: int
     packing: int
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (self.batches, self.k, self.n) if self.batches else (self.k, self.n)
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
+    ndim: int  # torch.compile cannot read a named tuple's properties
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("the layout of packed weights is private, so save the tensors that they were made from")
@@ -182,7 +173,7 @@ class PackedWeight:
             raise ValueError(f"{names['codes']} has shape {tuple(arrays[0].shape)}: it must be 2-D, or 3-D for experts")
         framework = framework_of(type(arrays[0]))
         try:
-            memory, numbers = native.pack(
+            memory, shape, batch_stride, packing = native.pack(
                 framework, *arrays, kind, format, 0 if group_size is None else group_size, k, divides
             )
         except (TypeError, ValueError) as error:
@@ -190,21 +181,12 @@ class PackedWeight:
             raise type(error)(message) from None
         stated = arrays[0 if arrays[1] is None else 1].dtype
         is_narrow = str(stated).endswith("float16") and kind not in ("mxfp4", "nvfp4")
-        return cls(Operand(memory, *numbers), kind, stated if is_narrow else "float32")
+        return cls(Operand(memory, shape, batch_stride, packing, len(shape)), kind, stated if is_narrow else "float32")
 
 
 def as_operand(b: Any) -> Any:
     """Packed weights in the form that the extension takes, and any other operand as it is."""
     return b.T if type(b) is PackedWeight else b
-
-
-def refuse_packed(b: Any) -> None:
-    """For a call that has to go through PyTorch's operators."""
-    if isinstance(b, PackedWeight | Operand):
-        raise TypeError(
-            "a product with packed weights has no gradients, and takes no tensor subclasses: "
-            "call it under torch.no_grad(), with plain tensors"
-        )
 
 
 def _integers(bits: int) -> WeightType:

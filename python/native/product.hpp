@@ -1,6 +1,7 @@
 // One call from Python: its shapes, its result, the copies that it needs, and the calls of the library.
 #pragma once
 
+#include "device.hpp"
 #include "own.hpp"
 
 namespace gemm::python {
@@ -22,6 +23,14 @@ struct Groups {
 
 // Raises the Python exception for a status other than GEMM_OK.
 void require(gemm_status status);
+
+// Runs `function` with the stream that the framework is using on the array's GPU.
+void run_beside(const Framework& framework, const Array& array, auto function) {
+  const std::optional<CUstream_st*> stream = framework.stream(array);
+  const device::Guard guard(array.device);
+  require(without_gil([&] { return function(stream.value_or(nullptr)); }));
+  if (!stream) device::wait_for_default_stream();
+}
 
 class Product {
 public:

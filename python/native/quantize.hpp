@@ -68,10 +68,7 @@ inline Object quantize(Arguments arguments) {
                              view_of(values, rows, columns, GEMM_ROW_MAJOR, columns),
                              tall ? view_of(scales, (rows + 127) / 128, scale_columns, GEMM_ROW_MAJOR, scale_columns)
                                   : view_of(scales, rows, scale_columns, GEMM_COLUMN_MAJOR, padded_rows)};
-  const std::optional<CUstream_st*> stream = framework.stream(x);
-  const device::Guard guard(x.device);
-  require(without_gil([&] { return gemm_quantize(&views[0], &views[1], &views[2], stream.value_or(nullptr)); }));
-  if (!stream) device::wait_for_default_stream();
+  run_beside(framework, x, [&](CUstream_st* stream) { return gemm_quantize(&views[0], &views[1], &views[2], stream); });
   return Object(PyTuple_Pack(3, values.object.get(), scales.object.get(), turned ? Py_True : Py_False));
 }
 

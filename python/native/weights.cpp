@@ -1,6 +1,5 @@
 #include "weights.hpp"
 
-#include "device.hpp"
 #include "options.hpp"
 #include "product.hpp"
 
@@ -18,34 +17,24 @@ gemm_view view_of(const Array& array) {
   return view;
 }
 
-// Runs `function` with the stream that the framework is using on the array's GPU.
-void run_beside(const Framework& framework, const Array& array, auto function) {
-  const std::optional<CUstream_st*> stream = framework.stream(array);
-  const device::Guard guard(array.device);
-  require(without_gil([&] { return function(stream.value_or(nullptr)); }));
-  if (!stream) device::wait_for_default_stream();
-}
-
 } // namespace
 
 Array read_operand(const Framework& framework, const char* name, PyObject* object) {
   if (PyTuple_Check(object) == 0 || PyTuple_CheckExact(object) != 0) return framework.read(name, object);
   PyObject* memory = nullptr;
-  long long batches = 0;
-  long long k = 0;
-  long long n = 0;
-  long long stride = 0;
+  PyObject* shape = nullptr;
+  long long batch_stride = 0;
   long long packing = 0;
-  if (PyArg_ParseTuple(object, "OLLLLL", &memory, &batches, &k, &n, &stride, &packing) == 0) throw Raised{};
+  int dimensions = 0;
+  if (PyArg_ParseTuple(object, "OO!LLi", &memory, &PyTuple_Type, &shape, &batch_stride, &packing, &dimensions) == 0)
+    throw Raised{};
+  if (dimensions != PyTuple_Size(shape) || dimensions < 2 || dimensions > 3)
+    raise(PyExc_TypeError, name, " is a tuple, not an array");
   Array array = framework.read(name, memory);
-  array.shape = array.strides = Numbers();
-  const auto add = [&](Index extent, Index step) {
-    array.shape.push_back(extent);
-    array.strides.push_back(step);
-  };
-  if (batches > 0) add(batches, stride);
-  add(k, 1);
-  add(n, 0);
+  array.shape = array.strides = Numbers(dimensions);
+  for (int i = 0; i < dimensions; ++i) array.shape[i] = read_count(name, PyTuple_GetItem(shape, i));
+  array.strides[0] = batch_stride;
+  array.strides[dimensions - 2] = 1;
   array.packing = static_cast<std::uint64_t>(packing);
   return array;
 }
@@ -86,9 +75,10 @@ Object pack(Arguments arguments) {
   gemm_view packed = gemm_make_view(GEMM_U8, nullptr, 0, 0, GEMM_ROW_MAJOR, 0);
   run_beside(framework, codes,
              [&](CUstream_st* stream) { return gemm_pack(&stored, memory.data, bytes, &packed, stream); });
-  const Index numbers[] = {codes.dimensions() == 3 ? packed.batches : 0, packed.rows, packed.columns,
-                           packed.batch_stride, static_cast<Index>(packed.packing)};
-  return Object(PyTuple_Pack(2, memory.object.get(), tuple_of(numbers).get()));
+  const Index extents[] = {packed.batches, packed.rows, packed.columns};
+  return Object(Py_BuildValue("OOLL", memory.object.get(),
+                              tuple_of(std::span(extents).last(codes.dimensions() == 3 ? 3 : 2)).get(),
+                              static_cast<long long>(packed.batch_stride), static_cast<long long>(packed.packing)));
 }
 
 Object dequantize(Arguments arguments) {

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import gemm
+import gemm.torch
 from gemm import PackedWeight
 from support import ACTIVATIONS, activate, assert_equal
 
@@ -240,9 +241,36 @@ def test_misuse(device):
         gemm.linear(x[:, 1:], weight)
     with pytest.raises(TypeError, match="no_grad"):
         gemm.linear(x.clone().requires_grad_(), weight)
+    with pytest.raises(TypeError, match="a matrix for each group"):
+        gemm.grouped_matmul(x[None], weight, torch.tensor([8], device=device).int())
     with pytest.raises(TypeError, match="private"):
         pickle.dumps(weight)
     assert copy.deepcopy(weight) is weight
+
+
+def test_compiling(device):
+    up, experts = (PackedWeight.from_dense(torch.randn(shape, device=device) / 8) for shape in ((64, 40), (2, 24, 32)))
+    bias = torch.nn.Parameter(torch.randn(64, device=device).half())
+
+    def layer(x, ends):
+        return gemm.torch.grouped_matmul(gemm.torch.linear(x, up, bias, "swiglu"), experts.mT, ends, alpha=2)
+
+    compiled = torch.compile(layer, backend="aot_eager", fullgraph=True, dynamic=True)
+    with torch.no_grad():
+        for rows in (5, 9):
+            x, ends = on(device, torch.randn(rows, 40).half(), torch.tensor([2, rows]).int())
+            expected = gemm.grouped_matmul(gemm.linear(x, up, bias, "swiglu"), experts.mT, ends, alpha=2)
+            assert_equal(compiled(x, ends), expected)
+            assert_equal(layer(x, ends), expected)
+
+
+@pytest.mark.parametrize("rows", [16, 200])
+@pytest.mark.parametrize(("scale", "activation"), [(2**-26, 2**10), (2**17, 2**-10)])
+def test_scales_outside_the_range_of_float16(device, rows, scale, activation):
+    codes = torch.ones(128, 256, dtype=torch.int8, device=device)
+    weight = PackedWeight.from_codes(codes, torch.full((128, 2), scale, dtype=torch.bfloat16, device=device))
+    x = torch.full((rows, 256), activation, dtype=torch.float16, device=device)
+    assert (gemm.linear(x, weight) == 256 * scale * activation).all()
 
 
 def test_graphs_and_explanations(gpu):
@@ -270,11 +298,16 @@ def test_the_example(device, tmp_path):
     example = Path(__file__).parents[2] / "examples/quantised_layer.py"
     if not example.exists():
         pytest.skip("needs the sources")
-    tensors = {
-        "qweight": words(32, 16, device="cpu"),
-        "qzeros": words(2, 2, device="cpu"),
-        "scales": torch.rand(2, 16).half(),
+    scales, codes = torch.rand(2, 16).half(), torch.randint(256, (16, 32), dtype=torch.uint8)
+    layers = {
+        "from_gptq": {"qweight": words(32, 16, device="cpu"), "qzeros": words(2, 2, device="cpu"), "scales": scales},
+        "from_awq": {"qweight": words(256, 2, device="cpu"), "qzeros": words(2, 2, device="cpu"), "scales": scales},
+        "from_codes": {"weight": torch.randn(16, 200).to(torch.float8_e4m3fn), "weight_scale_inv": torch.rand(1, 2)},
+        "from_mxfp4": {"weight_packed": codes, "weight_scale": torch.full((16, 2), 120, dtype=torch.uint8)},
     }
-    save_file({f"mlp.up.{name}": tensor for name, tensor in tensors.items()}, tmp_path / "model.safetensors")
-    weight = runpy.run_path(str(example))["load_layer"](tmp_path / "model.safetensors", "mlp.up", device)
-    assert_equal(weight.dequantize(), PackedWeight.from_gptq(*on(device, *tensors.values())).dequantize())
+    file = tmp_path / "model.safetensors"
+    save_file({f"{layer}.{name}": each.clone() for layer in layers for name, each in layers[layer].items()}, file)
+    load_layer = runpy.run_path(str(example))["load_layer"]
+    for layer, tensors in layers.items():
+        expected = getattr(PackedWeight, layer)(*on(device, *tensors.values()))
+        assert_equal(load_layer(file, layer, device).dequantize(), expected.dequantize())

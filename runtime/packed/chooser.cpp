@@ -59,10 +59,11 @@ double estimate_us(const Plan& plan, const PackedLayout& layout, const Shape& sh
   return 2.7 + max(busy, memory) + 0.086 * min(busy, memory) + summing;
 }
 
-// Whether a kernel with a better height must be faster.
-bool is_outclassed(const Plan& plan, const Shape& shape) {
+// Whether a tile is so thin that SMs would each widen the same weights again, or is mostly empty.
+bool is_outclassed(const Plan& plan, const Shape& shape, const Gpu& gpu) {
   if (shape.groups != Groups::none) return false;
-  return (may_scale_sums(plan) && plan.tile.m < shape.m) ||
+  const Index tiles = ceil_div(shape.m, plan.tile.m) * ceil_div(shape.n, plan.tile.n) * shape.batches;
+  return (may_scale_sums(plan) && plan.tile.m < shape.m && tiles > gpu.sms) ||
          plan.tile.m >= 2 * max(shape.m, shape.batch_invariant ? 64 : 16);
 }
 
@@ -104,9 +105,10 @@ Status list_packed_decisions(const Problem& problem, const Shape& shape, const G
         !problem.reads_operands())
       continue;
     if (shape.batch_invariant && may_scale_sums(plan) && !is_named) continue; // it rounds otherwise than the others
-    if (!all && !is_named && is_outclassed(plan, shape)) continue;
+    const bool outclassed = !is_named && is_outclassed(plan, shape, gpu);
+    if (outclassed && !all) continue;
     for (const Strategy& strategy : allowed) {
-      PackedDecision decision{&kernel, strategy};
+      PackedDecision decision{&kernel, outclassed, strategy};
       const Obstacle obstacle = make_tiling(kernel.set.build, strategy, shape, gpu, decision.tiling);
       if (obstacle != Obstacle::none && is_named) refusal = explain(obstacle, decision.tiling, plan, shape);
       if (obstacle != Obstacle::none || problem.options.reduction == Reduction::parallel) continue;

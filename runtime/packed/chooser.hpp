@@ -15,6 +15,7 @@ struct PackedKernel {
 
 struct PackedDecision {
   const PackedKernel* kernel = nullptr; // none: the weights are expanded for a 16-bit kernel
+  bool is_outclassed = false;           // matmul would not consider it
   Strategy strategy{};
   Tiling tiling{};
   double estimated_us = 0;

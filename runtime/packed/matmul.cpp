@@ -3,12 +3,14 @@
 #include "matmul.hpp"
 
 #include "../../modules/core/api/library.hpp"
+#include "../repack.hpp"
 #include "../scratch.hpp"
 #include "../shape_of.hpp"
 #include "chooser.hpp"
 #include "passes.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 namespace gemm::detail {
 namespace {
@@ -28,12 +30,10 @@ public:
     if (copies_a_)
       weights_offset_ = vectors_offset_ = kernel_offset_ = round_up(2 * copy_of_a(nullptr).capacity(), 256);
     if (!expands) return;
-    const Index room = max(expanded_limit_bytes / (2 * padded_k() * matrices()), 2);
-    const Index step = min(static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(room))), 256);
-    const Index panels = problem.trains() || problem.quantizes() ? 1 : ceil_div(problem.n(), room / step * step);
-    panel_columns_ = min(round_up(ceil_div(problem.n(), panels), step), problem.n());
-    vectors_offset_ += round_up(2 * padded_k() * matrices() * panel_columns_, 256);
-    kernel_offset_ = vectors_offset_ + round_up(2 * 4 * vector_batches() * panel_columns_, 256);
+    cut_into_panels(expanded_limit_bytes / (2 * padded_k() * matrices()));
+    const auto given = static_cast<Index>(min(options.workspace.bytes, std::size_t{INT64_MAX}));
+    if (options.workspace.data != nullptr && given < kernel_offset_)
+      cut_into_panels((given - weights_offset_ - 2 * 256) / (2 * padded_k() * matrices() + 2 * 4 * vector_batches()));
   }
 
   [[nodiscard]] bool copies_a() const { return copies_a_; }
@@ -52,15 +52,17 @@ public:
   [[nodiscard]] Problem expanded(Index panel, char* scratch, Index room) const {
     Problem part = aligned(scratch);
     Options& options = part.options;
-    options.workspace = {room > 0 ? at(scratch, kernel_offset_) : nullptr, static_cast<std::size_t>(room)};
+    const bool has_workspace = room > 0 || options.workspace.data != nullptr;
+    options.workspace = {has_workspace ? at(scratch, kernel_offset_) : nullptr, static_cast<std::size_t>(room)};
     if (is_packed_kernel(options.kernel)) options.kernel = {};
     const Index columns = columns_of(panel);
     part.b = AnyView(whole_.a.type, at(scratch, weights_offset_), whole_.k(), columns, Order::column_major, padded_k())
                  .batched(whole_.b.batches, matrices() > 1 ? padded_k() * columns : 0);
     if (!whole_.reads_operands()) return part;
-    const auto cut = [&](auto& view, Index halves) {
+    // A view has one column for each `step` of B's.
+    const auto cut = [&](auto& view, Index step) {
       if (panels() > 1 && !view.empty() && view.columns > 1)
-        view = view.block(0, panel * panel_columns_ / halves, view.rows, columns / halves);
+        view = view.block(0, panel * panel_columns_ / step, view.rows, ceil_div(columns, step));
     };
     const auto vector = [&](Index index) {
       return AnyView(Type::f32, at(scratch, vectors_offset_ + index * 4 * vector_batches() * columns), 1, columns)
@@ -69,7 +71,8 @@ public:
     cut(part.d, whole_.gated() ? 2 : 1);
     if (!options.beta.is_known_zero()) cut(options.c, whole_.gated() ? 2 : 1);
     cut(options.residual, whole_.gated() ? 2 : 1);
-    if (copies_scales()) options.column_scale = vector(0);
+    cut(options.d_block_scales, (whole_.gated() ? 2 : 1) * scale_block);
+    options.column_scale = vector(0);
     if (copies_bias()) options.bias = vector(1);
     return part;
   }
@@ -111,7 +114,7 @@ public:
                                     .batches = static_cast<int>(matrices()),
                                     .expanded = scratch + weights_offset_,
                                     .vector_batches = static_cast<int>(vector_batches()),
-                                    .scales = copies_scales() ? vectors : nullptr,
+                                    .scales = vectors,
                                     .biases = copies_bias() ? vectors + vector_batches() * columns : nullptr,
                                     .column_scale = term_of(options.column_scale, Term::Use::scale),
                                     .bias = term_of(options.bias, Term::Use::bias)};
@@ -130,6 +133,16 @@ private:
   Index vectors_offset_ = 0;
   Index kernel_offset_ = 0;
 
+  // Of at most `most` columns, if that can be. Even when gated, a quantised D's panels must start on a block of scales.
+  void cut_into_panels(Index most) {
+    most = max(most, whole_.quantizes() ? 256 : 2);
+    const Index step = min(static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(most))), 256);
+    const Index count = whole_.trains() ? 1 : ceil_div(whole_.n(), most / step * step);
+    panel_columns_ = min(round_up(ceil_div(whole_.n(), count), step), whole_.n());
+    vectors_offset_ = weights_offset_ + round_up(2 * padded_k() * matrices() * panel_columns_, 256);
+    kernel_offset_ = vectors_offset_ + round_up(2 * 4 * vector_batches() * panel_columns_, 256);
+  }
+
   // While nothing is launched there is no scratch memory, and only alignment counts.
   static char* at(char* scratch, Index offset) { return std::bit_cast<char*>(std::bit_cast<Index>(scratch) + offset); }
 
@@ -141,16 +154,12 @@ private:
   [[nodiscard]] Index columns_of(Index panel) const {
     return panels() > 1 ? min(panel_columns_, whole_.n() - panel * panel_columns_) : whole_.n();
   }
-  [[nodiscard]] bool copies_scales() const {
-    return whole_.b.packing.factored != 0 || (panels() > 1 && whole_.options.column_scale.columns > 1);
-  }
   [[nodiscard]] bool copies_bias() const { return panels() > 1 && whole_.options.bias.columns > 1; }
 
   [[nodiscard]] AnyView copy_of_a(char* scratch) const {
-    const AnyView& a = whole_.a;
-    const AnyView copy(a.type, scratch, gathers_ ? whole_.m() : a.rows, a.columns, Order::row_major,
-                       round_up(a.columns, 64));
-    return copy.batched(a.batch_stride == 0 ? 1 : a.batches, copy.capacity());
+    AnyView a = whole_.a;
+    if (gathers_) a.rows = whole_.m();
+    return copy_view(a, {.needed = true, .type = a.type}, scratch);
   }
 };
 
@@ -159,7 +168,7 @@ Choice choose_expanded(const Problem& problem, const PackedProduct& product, con
   const Workspace& given = problem.options.workspace;
   const auto choose_for = [&](Index panel) {
     const auto room = static_cast<Index>(min(given.bytes, std::size_t{INT64_MAX})) - product.kernel_offset();
-    return choose(product.expanded(panel, nullptr, given.data != nullptr ? max(room, 1) : 0), &gpu);
+    return choose(product.expanded(panel, nullptr, given.data != nullptr ? max(room, 0) : 0), &gpu);
   };
   Choice choice = choose_for(0);
   if (product.panels() > 1)
@@ -179,8 +188,8 @@ Status decide(const Problem& problem, const Gpu& gpu, bool all, Shape& shape, st
   GEMM_TRY(list_packed_decisions(problem, shape, gpu, all, decisions));
   const Workspace& given = problem.options.workspace;
   const auto rank = [&](const PackedDecision& decision) {
-    return std::pair(given.data != nullptr && static_cast<std::size_t>(own_bytes(problem, decision)) > given.bytes,
-                     decision.estimated_us);
+    return std::tuple(given.data != nullptr && static_cast<std::size_t>(own_bytes(problem, decision)) > given.bytes,
+                      decision.is_outclassed, decision.estimated_us);
   };
   std::swap(decisions.front(), *std::ranges::min_element(decisions, {}, rank));
   return {};
@@ -221,8 +230,10 @@ Choice describe(const Problem& problem, const Gpu& gpu, const PackedDecision& de
   return choice;
 }
 
+Status not_a_candidate() { return invalid("the Choice is not one of the candidates for these arguments"); }
+
 bool is_described_by(const PackedDecision& decision, const Choice& choice) {
-  if (decision.kernel == nullptr) return !is_packed_kernel(choice.kernel);
+  if (decision.kernel == nullptr) return choice.repacks_b || choice.kernel.empty();
   return decision.kernel->name == choice.kernel && decision.tiling.deal.slices == choice.split_k &&
          reduction_of(decision.strategy.split) == choice.reduction;
 }
@@ -236,13 +247,14 @@ Status packed_matmul(const Context& context, const Gpu& gpu, const Problem& prob
   GEMM_TRY(decide(problem, gpu, forced != nullptr, shape, decisions));
   const auto found = std::ranges::find_if(
       decisions, [&](const PackedDecision& each) { return forced == nullptr || is_described_by(each, *forced); });
-  if (found == decisions.end()) return invalid("the Choice is not one of the candidates for these arguments");
+  if (found == decisions.end()) return not_a_candidate();
   const PackedDecision& decision = *found;
   const PackedProduct product(problem, decision.kernel == nullptr);
   Index kernel_bytes = decision.tiling.workspace_bytes;
   if (decision.kernel == nullptr) {
     const Choice choice = choose_expanded(problem, product, gpu);
     GEMM_TRY(choice.status);
+    if (forced != nullptr && forced->kernel != choice.kernel) return not_a_candidate();
     kernel_bytes = static_cast<Index>(choice.workspace_bytes);
   }
   Scratch scratch;

@@ -107,6 +107,19 @@ TEST_CASE("K ends inside a group") {
   CHECK(Packed({.codes = filled<s4>(1, 2752, 1), .scales = scales, .group_size = 128}).sum() == 30976);
 }
 
+TEST_CASE("a group size is not guessed where two fit") {
+  const auto codes = filled<s4>(1, 768, 1);
+  const auto scales = matrix<f16>(1, 2, {1, 2});
+  check_refused(Packed({.codes = codes, .scales = scales}).status, "fits groups of 384 and of 512");
+  CHECK(Packed({.codes = codes, .scales = scales, .group_size = 384}).sum() == 1152);
+  CHECK(Packed({.codes = codes, .scales = scales, .group_size = 512}).sum() == 1024);
+}
+
+TEST_CASE("tiny dense weights keep their scales") {
+  const auto dense = filled<f16>(1, 256, 0x1.cp-18);
+  CHECK(Packed({.type = WeightType::e4m3, .format = WeightFormat::dense, .codes = dense}).sum() == 0x1.cp-10);
+}
+
 TEST_CASE("nothing overflows before the scale") {
   CHECK(Packed({.codes = filled<s4>(1, 128, 4), .scales = filled<f16>(1, 1, 0x1p-7)}).times(filled<f16>(1, 128, 256)) ==
         1024);
@@ -201,4 +214,18 @@ TEST_CASE("thin products widen weights on Hopper, and others expand them") {
   const Choice parallel = choice(build_arch, {.split_k = 2, .reduction = Reduction::parallel});
   CHECK(parallel.repacks_b);
   CHECK(parallel.workspace_bytes >= 2 * 256 * 256);
+  char room = 0;
+  const Choice cramped = choice(build_arch, {.workspace = {&room, 40'000}, .kernel = parallel.kernel});
+  CHECK(cramped.panels == 4);
+  CHECK(cramped.workspace_bytes <= 40'000);
+}
+
+TEST_CASE("the first candidate for packed weights is the choice") {
+  const Packed packed({.format = WeightFormat::dense, .codes = filled<f16>(1024, 128, 1)});
+  for (const int m : {1, 20, 64, 300, 5000}) {
+    const View<const f16> a(nullptr, m, 128);
+    const View<f16> d(nullptr, m, 1024);
+    const Gpu gpu{.arch = build_arch};
+    CHECK(candidates(a, packed.view, d, {}, gpu).front().why == choose(a, packed.view, d, {}, gpu).why);
+  }
 }

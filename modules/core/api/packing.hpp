@@ -24,9 +24,8 @@ struct Packing {
   std::uint32_t n : 24 = 0;
   std::uint32_t groups_log2 : 2 = 0; // in a k-tile
   std::uint32_t zero_points : 1 = 0;
-  std::uint32_t factored : 1 = 0; // a column's factor may be other than 1
   std::uint32_t permuted : 1 = 0; // K was sorted by group
-  std::uint32_t unused : 3 = 0;
+  std::uint32_t unused : 4 = 0;
 
   [[nodiscard]] constexpr WeightType type() const { return static_cast<WeightType>(weight_type); }
   // C callers can pass any bits.

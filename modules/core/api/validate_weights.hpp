@@ -63,14 +63,12 @@ public:
     const Index size = source.has_one_scale() ? packed_k : group_size;
     const unsigned groups_log2 = size == 16 ? 3 : size >= packed_k ? 0 : size == 64 && type == WeightType::int4 ? 1 : 2;
     const bool zero_points = stored_.zero_points.given() || stored_.format == WeightFormat::dense_with_zero_points;
-    const bool factored = source.has_one_scale() || source.needs_unit() || is_fp4(type) || stored_.global_scale.given();
     return {.k = static_cast<unsigned>(k),
             .weight_type = static_cast<unsigned>(type),
             .scale_type = static_cast<unsigned>(scale),
             .n = static_cast<unsigned>(n),
             .groups_log2 = groups_log2,
             .zero_points = zero_points ? 1U : 0U,
-            .factored = factored ? 1U : 0U,
             .permuted = permuted ? 1U : 0U};
   }
 
@@ -137,7 +135,11 @@ private:
     } else if (stated == 0 && !is_dense(stored_.format)) {
       group_size = 32;
       while (ceil_div(k, group_size) > given) group_size *= 2;
-      if (ceil_div(k, group_size) != given && k % (given * packed_k) == 0) group_size = k / given;
+      const Index even = k % (given * packed_k) == 0 ? k / given : group_size;
+      if (given > 1 && even != group_size && ceil_div(k, group_size) == given)
+        return invalid("scales is ", extents(stored_.scales), ", which fits groups of ", even, " and of ", group_size,
+                       ": give group_size");
+      group_size = even;
       if (ceil_div(k, group_size) != given)
         return invalid("scales is ", extents(stored_.scales),
                        ", but no group size of 32, 64 or a multiple of 128 cuts ", "a K of ", k, " into ", given,

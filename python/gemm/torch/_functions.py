@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gemm._call import Activation, Call, Options, check_out_dtype
 from gemm._groups import Groups, arrange, transposed
+from gemm._weights import Operand, PackedWeight, as_operand
 from gemm.torch._operators import (
     AUTOGRAD,
     GROUPED_MATMUL,
@@ -23,19 +24,24 @@ from gemm.torch._operators import (
     run_linear,
     run_matmul,
 )
+from gemm.torch._packed import packed_matmul
 from gemm.torch._training import record_linear
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-def matmul(a: Tensor, b: Tensor, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
+def matmul(
+    a: Tensor, b: Tensor | PackedWeight | Operand, out: Tensor | None = None, **options: Unpack[Options]
+) -> Tensor:
     """`gemm.matmul` as the operator torch.ops.gemm.matmul.
 
     Without a `precision`, float32 operands follow torch.set_float32_matmul_precision.
     """
-    call = Call(a, b, **options)
+    call = Call(a, as_operand(b), **options)
     check_out_dtype(out, call.out_dtype)
+    if isinstance(call.b, Operand):
+        return _with_packed(call, out)
     if is_unobserved(out, *call.arrays()):
         return run_matmul(*call, out=out)
     if out is None:
@@ -49,9 +55,16 @@ def _fitting(out: Tensor, result: Tensor) -> Tensor:
     return result
 
 
+def _with_packed(call: Call, out: Tensor | None, ends: Tensor | None = None, gather: Tensor | None = None) -> Tensor:
+    if out is None:
+        return packed_matmul(call, ends, gather)
+    result = _fitting(out, packed_matmul(call._replace(out_dtype=out.dtype), ends, gather))
+    return out.copy_(result if ends is None else in_groups(result, ends, out))
+
+
 def grouped_matmul(
     a: Tensor,
-    b: Tensor,
+    b: Tensor | PackedWeight | Operand,
     ends: Tensor | None = None,
     gather: Tensor | None = None,
     *,
@@ -59,10 +72,12 @@ def grouped_matmul(
     **options: Unpack[Options],
 ) -> Tensor:
     """`gemm.grouped_matmul` as the operator torch.ops.gemm.grouped_matmul."""
-    call, groups, turned = arrange(Call(a, b, **options), Groups(ends, gather))
+    call, groups, turned = arrange(Call(a, as_operand(b), **options), Groups(ends, gather))
     if groups is None:
         return matmul(a, b, out, **dict(zip(Call._fields[2:], call[2:], strict=True)))
     check_out_dtype(out, call.out_dtype)
+    if isinstance(call.b, Operand):
+        return _with_packed(call, out, *groups)
     target = transposed(out) if turned else out
     if is_unobserved(out, *groups, *call.arrays()):
         result = run_grouped_matmul(*call[:2], *groups, *call[2:], out=target)
@@ -76,12 +91,14 @@ def grouped_matmul(
 
 def linear(
     x: Tensor,
-    weight: Tensor,
+    weight: Tensor | PackedWeight,
     bias: Tensor | None = None,
     activation: Activation | None = None,
     residual: Tensor | None = None,
 ) -> Tensor:
     """`gemm.linear` as the operator torch.ops.gemm.linear: activation(x @ weight.T + bias) + residual."""
+    if isinstance(weight, PackedWeight):
+        return packed_matmul(Call(x, weight.T, bias, activation, residual))
     seen_by = observer(x, weight, bias, residual)
     if seen_by == NOBODY:
         return run_linear(x, weight, bias, activation, residual)

@@ -26,16 +26,16 @@ from gemm._groups import Groups
 
 # Library costs a fraction of what torch.library.custom_op does for each call.
 library = torch.library.Library("gemm", "DEF")
-_OPTIONS = (  # Inductor fails on the name "kernel".
+OPTIONS = (  # Inductor fails on the name "kernel".
     "Tensor? bias=None, str? activation=None, Tensor? residual=None, Tensor? c=None,"
     " Tensor? a_scale=None, Tensor? b_scale=None, Scalar alpha=1, Scalar beta=0, ScalarType? out_dtype=None,"
     " str? precision=None, int split_k=0, str? reduction=None, bool batch_invariant=False, int max_sms=0,"
     " bool fast_accumulation=False, str? kernel_name=None, bool interleaved_gates=False"
 )
 for schema in (
-    f"matmul(Tensor a, Tensor b, {_OPTIONS}) -> Tensor",
+    f"matmul(Tensor a, Tensor b, {OPTIONS}) -> Tensor",
     # The groups divide M if b has three dimensions, and otherwise K. The bias and the scales broadcast as for matmul().
-    f"grouped_matmul(Tensor a, Tensor b, Tensor ends, Tensor? gather=None, {_OPTIONS}) -> Tensor",
+    f"grouped_matmul(Tensor a, Tensor b, Tensor ends, Tensor? gather=None, {OPTIONS}) -> Tensor",
     "linear(Tensor x, Tensor weight, Tensor? bias=None, str? activation=None, Tensor? residual=None) -> Tensor",
     # linear() with the concatenation of the weights, and of the biases if there are any.
     "stacked_linear(Tensor x, Tensor[] weights, Tensor[] biases, str? activation=None) -> Tensor",

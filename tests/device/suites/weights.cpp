@@ -130,6 +130,13 @@ TEST_SUITE("weights") {
                        .split_k = 2,
                        .reduction = Reduction::parallel,
                        .interleaved_gates = interleaved}});
+    for (const Activation activation : {Activation::none, Activation::swiglu})
+      add(cases, {through_matmul()},
+          {.shape = {2, 270'004, 3},
+           .weights = Weights{},
+           .d = {.type = Type::e4m3},
+           .d_block_scales = Layout{.type = Type::f32},
+           .options = {.activation = activation}});
     expect_right(cases);
   }
 

@@ -9,8 +9,8 @@ namespace gemm::detail {
 
 struct TransposedEpilogue {
   Output d;
-  ColumnPairs pairs;    // in B
-  const float* factors; // null if all are 1
+  ColumnPairs pairs; // in B
+  const float* factors;
   Index factors_stride;
   // The formula is at most a bias for each column, and D is 16 bits wide, in rows that take a pair in one store.
   bool is_short;
@@ -24,9 +24,7 @@ struct TransposedEpilogue {
 
   explicit TransposedEpilogue(const Launch& launch)
       : d(launch), pairs(launch.shape, launch.formula.up_offset),
-        factors(launch.b.packing.factored == 0
-                    ? nullptr
-                    : static_cast<const float*>(launch.b.data()) + PackedLayout(launch.b.packing).factors_offset / 4),
+        factors(static_cast<const float*>(launch.b.data()) + PackedLayout(launch.b.packing).factors_offset / 4),
         factors_stride(launch.shape.b_batched ? launch.b.batch_stride / 4 : 0), formula(launch.formula) {
     const Term& first = formula.terms[0];
     if (const Term& last = formula.terms[max(formula.term_count - 1, 0)]; last && last.past_pointers < 0)

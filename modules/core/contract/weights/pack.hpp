@@ -27,13 +27,6 @@ struct StoredReader {
 
   [[nodiscard]] constexpr bool has_one_scale() const { return has_one_group && !is_fp4(stored.type); }
 
-  // Whether the scales do not fit the packed ones as they are.
-  [[nodiscard]] constexpr bool needs_unit() const {
-    if (stored.type == WeightType::nvfp4) return is_dense(stored.format);
-    return stored.type == WeightType::mxfp4 ||
-           (is_dense(stored.format) ? stored.codes : stored.scales).type == Type::f32;
-  }
-
   [[nodiscard]] constexpr Index offset(const AnyView& view, int row, int column) const {
     return view.offset(row, column, view.batches > 1 ? batch : 0);
   }
@@ -189,6 +182,8 @@ private:
     unsigned zero = 0;
   };
 
+  static constexpr bool is_finite(float value) { return (std::bit_cast<unsigned>(value) >> 23 & 255) != 255; }
+
   [[nodiscard]] constexpr PackedMatrix matrix() const { return {layout_, data_}; }
 
   [[nodiscard]] constexpr Group group(int column, int index) const {
@@ -199,18 +194,18 @@ private:
   }
 
   // What moves from a column's scales into its factor: the whole of an only scale, and otherwise what brings the
-  // largest into the range of the packed ones.
+  // largest near 1, so that the weights are in range for an f16.
   [[nodiscard]] constexpr float scale_unit(int column, int last_group) const {
     if (reader_.has_one_scale()) return group(column, 0).scale;
-    if (!reader_.needs_unit()) return 1;
+    if (layout_.type == WeightType::nvfp4 && !is_dense(reader_.stored.format)) return 1;
     float largest = 0;
     for (int index = 0; index <= last_group; ++index) {
       const float scale = group(column, index).scale;
-      if (scale > largest || -scale > largest) largest = max(scale, -scale);
+      if (is_finite(scale)) largest = max(largest, max(scale, -scale));
     }
     if (largest == 0) return 1;
     if (layout_.type == WeightType::nvfp4) return largest / 448;
-    return e8m0_value(min(std::bit_cast<unsigned>(largest) >> 23, 254U));
+    return e8m0_value(std::bit_cast<unsigned>(largest) >> 23);
   }
 
   // The scale that lets the codes reach every weight of a group. It is NaN if one of them is not finite.
@@ -220,7 +215,7 @@ private:
     float high = 0;
     for (int k = index * reader_.group_size; k < min((index + 1) * reader_.group_size, layout_.k); ++k) {
       const float weight = reader_.number(reader_.stored.codes, column, k);
-      if ((std::bit_cast<unsigned>(weight) >> 23 & 255) == 255) return {e8m0_value(255)};
+      if (!is_finite(weight)) return {e8m0_value(255)};
       low = min(low, weight);
       high = max(high, weight);
     }

@@ -21,7 +21,7 @@ struct ExpandArguments {
   int skipped_columns; // between the two halves of those, which are then a gate's and its up projection's
   int batches;
   char* expanded;
-  // The same columns of two f32 vectors, either of which may be null: each factor times its column_scale, and the bias.
+  // The same columns of two f32 vectors: each factor times its column_scale, and the bias unless that is null.
   int vector_batches;
   float* scales;
   float* biases;
