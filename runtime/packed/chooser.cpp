@@ -40,10 +40,14 @@ double estimate_us(const Plan& plan, const PackedLayout& layout, const Shape& sh
   double matrices = static_cast<double>(shape.b_batched ? shape.batches : 1);
   double busy = ceil_div(deal.items, gpu.sms) * job; // the busiest SM: two blocks on it are no faster than one
   double summing = deal.split == Split::serial ? (deal.slices - 1) * hand_over : 0;
-  if (shape.groups != Groups::none) { // the groups' sizes are taken to be exponentially distributed
+  if (shape.groups != Groups::none) {
+    // The groups' sizes are taken to be spread evenly from 0 to twice their mean. A tile that is the first to read its
+    // weights waits for memory, so a thin one saves less than its multiplies would suggest.
     matrices = static_cast<double>(min(shape.group_count, shape.m));
-    const double tile_rows = matrices / (1 - std::exp(-rows * matrices / static_cast<double>(shape.m)));
-    busy = max(tile_rows * tiling.columns / gpu.sms, 1.0) * job;
+    const double largest = 2 * static_cast<double>(shape.m) / (matrices * rows); // in tiles
+    const double whole = std::floor(largest);
+    const double tile_rows = matrices * (whole + 1) * (1 - whole / (2 * largest));
+    busy = max(tile_rows * tiling.columns / gpu.sms, 1.0) * (deal.k_tiles * max(k_tile, 0.33) + stores);
   } else if (deal.split == Split::stream_k) {
     const double k_tiles = std::ceil(static_cast<double>(deal.tiles) * deal.k_tiles / deal.workers);
     busy = ceil_div(deal.workers, gpu.sms) * k_tiles * k_tile + ceil_div(deal.tiles, gpu.sms) * stores;
