@@ -72,8 +72,8 @@ template <class P, Side side, bool k_major, int threads> class TileCopy {
   // A thread's lines are all aligned alike, and so are those of a warp.
   static constexpr bool widens =
       P::plan.math == Math::wgmma && chunk_bytes < 16 && lines_in_pass * chunk_bytes % 16 == 0;
-  // Wide elements make for many chunks, and their small tiles often meet an edge, so those get straight code too.
-  static constexpr bool clips = asynchronous && is_wide(P::plan) && threads <= 128 && !P::plan.gather;
+  // Wide elements make for many chunks, which the loop for edges would take longer to load than to multiply.
+  static constexpr bool clips = asynchronous && is_wide(P::plan) && !P::plan.gather;
   using Unit = Vector<std::uint32_t, chunk_bytes / 4>;
 
 public:
