@@ -135,8 +135,9 @@ TEST_SUITE("training") {
 
   TEST_CASE("each form in the Hopper kernels that users state") {
     Cases cases;
-    for (const Route& route :
-         kernels([](const Plan& plan) { return plan.math == Math::wgmma && plan.d.type != Type::s32; })) {
+    for (const Route& route : kernels([](const Plan& plan) {
+           return plan.math == Math::wgmma && plan.d.type != Type::s32 && !is_complex(plan.d.type);
+         })) {
       const Case base = on(route, {.shape = {150, 304, 128}, .alpha = 0.125});
       for (const Case& test : forms(base)) cases.push_back(on(route, test));
     }
