@@ -83,6 +83,8 @@ export void print_choice(std::string_view label, const gemm::Choice& choice) {
                                                                                              : choice.repacks_a
                                                                                                  ? "A and B"
                                                                                                  : "B");
+  if (choice.kernel.starts_with("direct"))
+    say("// To run it, give matmul the option {{.kernel = \"{}\"}}, and not the Config below.", choice.kernel);
   if (choice.transposes) say("// This kernel reads a column-major A; run needs it in the order below.");
   if (choice.reduction != gemm::Reduction::automatic)
     say("// Options: {{{}.reduction = gemm::Reduction::{}}}",

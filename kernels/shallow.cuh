@@ -10,7 +10,7 @@ namespace gemm::detail {
 // Rows past the last repeat it.
 template <Type a_type, Type b_type, class Sum, int rows>
 GEMM_DEVICE void multiply_shallow(const ShallowArguments& p, Position at, Sum (&sums)[rows]) {
-  constexpr int together = rows == 1 ? 8 : 1; // a small product's time goes to latency, so it loads ahead
+  constexpr int together = Patch{rows, 1}.k_in_flight();
   const char* from_a[rows];
 #pragma unroll
   for (int i = 0; i < rows; ++i) from_a[i] = p.a.matrices[at.batch] + min(at.row + i, p.m - 1) * p.a.outer_stride;

@@ -96,7 +96,7 @@ Status launch_direct(const Context& context, const Gpu& gpu, const Problem& prob
   const AnyView sums =
       AnyView(sum, scratch, shape.m, shape.n).batched(tiling.slices * shape.batches, shape.m * shape.n);
   const int jobs = number(tiling.jobs(shape));
-  const DirectRoom room(sum, tiling.patch, jobs, gpu);
+  const DirectRoom room(sum, tiling.patch, jobs, shape, gpu);
   const Step step = Step::within(room.bytes, problem, tiling);
   // Neighbouring lanes follow A's lines, which keeps them apart in the banks of shared memory.
   const int inner_k_lanes = step.a.shared.column == step.a.element_bytes ? tiling.k_lanes : 1;

@@ -16,8 +16,9 @@ struct DirectRoom {
   int blocks;
   int bytes;
 
-  constexpr DirectRoom(Type sum, Patch patch, Index jobs, const Gpu& gpu)
-      : blocks(static_cast<int>(min(ceil_div(jobs, gpu.sms), direct_blocks_per_sm(sum, patch)))),
+  constexpr DirectRoom(Type sum, Patch patch, Index jobs, const Shape& shape, const Gpu& gpu)
+      : blocks(shape.max_sms > 0 ? 1
+                                 : static_cast<int>(min(ceil_div(jobs, gpu.sms), direct_blocks_per_sm(sum, patch)))),
         bytes(min((gpu.shared_bytes + 1024) / blocks - 1024, 64 * 1024)) {}
 };
 

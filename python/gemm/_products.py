@@ -50,7 +50,7 @@ def matmul(
         128 x 128 or 128 x 1 of b. The last blocks may be partial. `quantize` makes them.
     out_scale: a float32 array with an element for each 1 x 128 of the result, which is then quantised to e4m3.
     precision: "tf32" multiplies float32 operands on the tensor cores. "split" does so for float32 and complex64
-        with float32's accuracy, on Hopper.
+        with about float32's accuracy, on Hopper.
     split_k, reduction, batch_invariant, max_sms, fast_accumulation, kernel: as in C++. An enumerator is a string.
     workspace: a 1-D array to use as scratch memory, in place of the library's own.
 

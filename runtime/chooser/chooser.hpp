@@ -6,6 +6,9 @@
 
 namespace gemm::detail {
 
+// Below this, f32's own sums have so few roundings that split precision could have over twice their error.
+inline constexpr Index least_split_k = 512;
+
 // Everything that matmul needs in order to launch. If it is swapped, all else describes the transposed problem.
 struct Decision {
   const BuiltInKernel* kernel = nullptr;

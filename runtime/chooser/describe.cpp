@@ -1,4 +1,5 @@
 // A Decision in the caller's terms, and the words that explain it.
+#include "../architectures.hpp"
 #include "../shape_of.hpp"
 #include "chooser.hpp"
 
@@ -35,6 +36,31 @@ std::string reasons(const Decision& decision, const Choice& choice, const Gpu& g
   add(decision.shape.has_text_epilogue, "a kernel like it is compiled for the epilogue");
   add(choice.panels > 1, choice.panels, " panels keep the copies small");
   return why;
+}
+
+Choice describe_tiled(const Decision& decision, const Gpu& gpu) {
+  const Panels& panels = decision.panels;
+  Choice choice{.kernel = decision.kernel->name,
+                .config = config_for(decision),
+                .swapped = decision.swapped,
+                .split_k = decision.strategy.slices,
+                .reduction = reduction_of(decision.strategy.split),
+                .repacks_a = (decision.swapped ? panels.b : panels.a).needed,
+                .repacks_b = (decision.swapped ? panels.a : panels.b).needed,
+                .transposes = transposes(decision),
+                .panels = static_cast<int>(panels.count),
+                .workspace_bytes = static_cast<std::size_t>(decision.workspace_bytes),
+                .estimated_us = decision.estimated_us};
+  choice.why = reasons(decision, choice, gpu);
+  return choice;
+}
+
+std::string obstacle_to_splitting(const Problem& problem, const Gpu& gpu) {
+  if (kernels_for(gpu.arch) != Arch::sm90) return "it needs Hopper's kernels";
+  if (problem.options.groups != Groups::none) return "it takes no groups";
+  if (problem.options.batch_invariant) return "it is not batch_invariant";
+  if (problem.k() < least_split_k) return text("it is less accurate for a K below ", least_split_k);
+  return "another kernel was named or should be faster";
 }
 
 Choice describe_direct(const Decision& decision, const Problem& turned, const Gpu& gpu) {
@@ -86,21 +112,11 @@ Config config_for(const Decision& decision) {
 
 Choice describe(const Decision& decision, const Problem& problem, const Gpu& gpu) {
   if (problem.d.empty() || !problem.reads_operands()) return {.why = "there is nothing to multiply"};
-  if (decision.kernel->is_direct())
-    return describe_direct(decision, decision.swapped ? transposed(problem) : problem, gpu);
-  const Panels& panels = decision.panels;
-  Choice choice{.kernel = decision.kernel->name,
-                .config = config_for(decision),
-                .swapped = decision.swapped,
-                .split_k = decision.strategy.slices,
-                .reduction = reduction_of(decision.strategy.split),
-                .repacks_a = (decision.swapped ? panels.b : panels.a).needed,
-                .repacks_b = (decision.swapped ? panels.a : panels.b).needed,
-                .transposes = transposes(decision),
-                .panels = static_cast<int>(panels.count),
-                .workspace_bytes = static_cast<std::size_t>(decision.workspace_bytes),
-                .estimated_us = decision.estimated_us};
-  choice.why = reasons(decision, choice, gpu);
+  Choice choice = decision.kernel->is_direct()
+                      ? describe_direct(decision, decision.swapped ? transposed(problem) : problem, gpu)
+                      : describe_tiled(decision, gpu);
+  if (problem.options.split_precision && !choice.config.split_precision)
+    choice.why += text("; split_precision is not used, since ", obstacle_to_splitting(problem, gpu));
   return choice;
 }
 

@@ -23,40 +23,41 @@ constexpr DirectTiling direct_tiling(const Shape& shape, Patch patch, int k_lane
 
 // Fitted to the times of many tilings of random products. Work is in instructions of a warp, and time in microseconds.
 struct DirectCosts {
-  double job = 212;
-  double result = 9.41;
-  double lane_sum = 63; // for each halving of the lanes along K, like the next
-  double lane_result = 1.28;
-  double step = 91.4;
+  double job = 204;
+  double result = 9.72;
+  double lane_sum = 60.6; // for each halving of the lanes along K, like the next
+  double lane_result = 1.02;
+  double step = 87.9;
   double run = 50;
-  double chunk = 16.3;
-  double operand = 0.665;
-  double widening = 0.102;
+  double chunk = 12.1;
+  double operand = 0.761;
+  double widening = 0.058;
   double rounding = 4.2; // to tf32
-  double wavefront = 1.65;
-  double f32_multiply_add = 0.666;
-  double f64_multiply_add = 1.46;
+  double wavefront = 1.39;
+  double f32_multiply_add = 0.733;
+  double f64_multiply_add = 1.38;
   double issue = 0.00075;   // an SM's time for an instruction of each of a block's warps
   double in_chain = 0.0016; // and a lone block's
-  double latency = 0.112;
-  double chain_overlap = 0.682;
-  double memory = 1.7;      // times its least time
-  double short_runs = 24.5; // bytes lost for each run that is read
-  double short_stores = 17.2;
-  double l2_rate = 3e+04;
-  double memory_overlap = 0.359;
-  double launch = 1.62;
+  double latency = 0.154;
+  double chain_overlap = 0.75;
+  double memory = 1.06;     // times its least time
+  double short_runs = 23.7; // bytes lost for each run that is read
+  double short_stores = 9;
+  double l2_rate = 2.88e+04;
+  double memory_overlap = 0.483;
+  double launch = 1.68;
   double summing = 1.13;
-  double slice = 0.00135;
-  double slice_rate = 9.03e+05;
-  double lone_loads = 0.443; // the time that one block takes to load 64 KiB
+  double slice = 0.00124;
+  double slice_rate = 7.22e+05;
+  double lone_loads = 0.36; // the time that one block takes to load 64 KiB
   // The shallow kernels
-  double shallow_launch = 1.1;
-  double shallow_latency = 0.5;
-  double shallow_thread = 110;
-  double shallow_result = 8;
-  double shallow_load = 3.5;
-  double shallow_line = 4; // of L1, that a warp's load touches
+  double shallow_launch = 1.38;
+  double shallow_latency = 0.066;    // for each k and each 4 bytes of an element, of which few are in flight at a time
+  double shallow_rows_latency = 0.3; // for each k, in a patch of several rows
+  double shallow_thread = 112;
+  double shallow_result = 13.8;
+  double shallow_load = 4;
+  double shallow_line = 2.75; // of L1, that a warp's load touches
   double shallow_memory = 1.2;
 };
 
@@ -76,7 +77,7 @@ public:
 
   [[nodiscard]] constexpr double us(const DirectTiling& tiling) const {
     const Index jobs = tiling.jobs(shape_);
-    const DirectRoom room(sum_, tiling.patch, jobs, p_.gpu);
+    const DirectRoom room(sum_, tiling.patch, jobs, shape_, p_.gpu);
     const auto rows = static_cast<double>(min(tiling.rows(), shape_.m));
     const auto columns = static_cast<double>(min(tiling.columns(), shape_.n));
     const double a_bytes = rows * (shape_.a_batched ? tiling.batches : 1) * size_ * tiling.slice_k;
@@ -98,7 +99,9 @@ public:
                         steps * (c_.step + moving(a_bytes / steps, a_run) + moving(b_bytes / steps, b_run)) +
                         ceil_div(tiling.slice_k, tiling.k_lanes) * each_k(tiling);
     const double on_sm = whole(static_cast<double>(jobs) * p_.per_sm);
-    const double chain = whole(on_sm / room.blocks) * (steps * c_.latency + work * c_.in_chain) +
+    constexpr double round_trip_us = 1; // of a step that no other block's loads overlap
+    const double latency = shape_.max_sms > 0 ? round_trip_us : c_.latency;
+    const double chain = whole(on_sm / room.blocks) * (steps * latency + work * c_.in_chain) +
                          c_.lone_loads * (a_bytes + b_bytes) / 65536;
     const double from_l2 = on_sm * (a_bytes + b_bytes) / c_.l2_rate;
     const double moved = p_.a_elements * size_ * (1 + c_.short_runs / max(a_run, rows < shape_.m ? 0 : 256)) +
@@ -111,7 +114,7 @@ public:
   }
 
   [[nodiscard]] constexpr double shallow_us(Patch patch) const {
-    const int together = patch.m == 1 ? 8 : 1;
+    const int together = patch.k_in_flight();
     const auto rounds = static_cast<double>(ceil_div(shape_.k, together));
     const auto k = static_cast<double>(shape_.k);
     const auto across = static_cast<double>(min(shape_.n, 32));
@@ -129,7 +132,9 @@ public:
         max(rounds * together * ((patch.m + 1) * (c_.shallow_load + converting()) + patch.m * multiply_add()),
             k * touched * c_.shallow_line);
     const double on_sm = whole(static_cast<double>(shallow_threads(shape_, patch)) / direct_threads * p_.per_sm);
-    const double chain = whole(on_sm / (patch.m == 1 ? 12 : 8)) * rounds * c_.shallow_latency;
+    const double latency =
+        patch.m > 1 ? c_.shallow_rows_latency : c_.shallow_latency * (input_ == Type::tf32 ? 3 : max(size_ / 4, 1.0));
+    const double chain = whole(on_sm / (shape_.max_sms > 0 ? 1 : patch.m == 1 ? 12 : 8)) * k * latency;
     const double moved = (p_.a_elements + p_.b_elements) * size_ + p_.results * p_.d_bytes * (1 + p_.inputs);
     return c_.shallow_launch + overlapped(overlapped(chain, on_sm * work * c_.issue, c_.chain_overlap),
                                           moved * p_.us_per_byte * c_.shallow_memory, c_.memory_overlap);
@@ -146,13 +151,13 @@ private:
   // Of a tile of a packed matrix, whose whole lines may join: see Runs.
   static constexpr double run_bytes(double along, Index line, double lines, double size) {
     const double bytes = along * size;
-    const bool joins =
-        along >= static_cast<double>(line) && (static_cast<Index>(bytes) % 32 != 0 || bytes * lines <= 1024);
+    const bool joins = along >= static_cast<double>(line) &&
+                       Runs::may_join_lines(static_cast<Index>(bytes), static_cast<Index>(bytes * lines));
     return joins ? bytes * lines : bytes;
   }
 
   [[nodiscard]] constexpr double moving(double bytes, double run) const {
-    const double lanes = run >= 256 ? 8 : run >= 128 ? 4 : run > 16 ? 2 : 1;
+    const double lanes = Runs::least_lanes(static_cast<Index>(run));
     return c_.run * whole(bytes / max(run, 64.0 / lanes) * lanes / direct_threads) +
            c_.chunk * bytes / (16 * direct_threads);
   }

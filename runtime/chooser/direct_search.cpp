@@ -103,7 +103,7 @@ void for_each_decision(const Problem& problem, const Request& request, const Gpu
 
 void improve_with_direct(const Problem& problem, const Request& request, const Gpu& gpu, Decision& best) {
   if (!serves(problem, request, gpu)) return;
-  const auto is_better = [&](double us) { return best.kernel == nullptr || us < likely_us(best); };
+  const auto is_better = [&](double us) { return us < likely_us(best); };
   for_each_decision(problem, request, gpu, is_better, [&](const Decision& decision) {
     if (is_better(decision.estimated_us)) best = decision;
   });

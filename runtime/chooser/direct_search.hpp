@@ -5,7 +5,7 @@
 
 namespace gemm::detail {
 
-// Replaces `best` with a direct kernel's decision, if one has a lower estimate or `best` has no kernel.
+// Replaces `best` with a direct kernel's decision, if one has a lower estimate.
 void improve_with_direct(const Problem& problem, const Request& request, const Gpu& gpu, Decision& best);
 
 // Appends the direct kernels' decisions.

@@ -15,9 +15,6 @@ namespace {
 
 constexpr Cluster clusters[] = {{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}};
 
-// Below this, f32's own sums have so few roundings that split precision could have over twice their error.
-constexpr Index least_split_k = 512;
-
 // A kernel and an orientation, before a cluster and a split of K are chosen.
 struct Basis {
   const BuiltInKernel* kernel;
@@ -142,6 +139,8 @@ private:
     const Request& r = request();
     if (obstacle_ != Obstacle::none)
       return explain(obstacle_, refused_.tiling, refused_.kernel->set.build.plan, refused_.shape);
+    if (r.kernel != nullptr && r.kernel->config.split_precision && !r.split_precision)
+      return unsupported(r.kernel->name, " needs the option split_precision");
     return unsupported(r.kernel == nullptr
                            ? text("no built-in kernel for sm", static_cast<int>(gpu_.arch), " multiplies ")
                            : r.kernel->name + " does not multiply ",
@@ -309,12 +308,12 @@ Request request_of(const Problem& problem, const BuiltInKernel* kernel, Index ro
 }
 
 Status search_best(const Problem& problem, const Request& request, const Gpu& gpu, Decision& best) {
-  Search search(problem, request, gpu);
-  search.find_best(best);
-  improve_with_direct(problem, request, gpu, best);
-  if (best.kernel != nullptr) return {};
+  if (Search(problem, request, gpu).find_best(best)) {
+    improve_with_direct(problem, request, gpu, best);
+    return {};
+  }
   std::vector<Decision> all;
-  GEMM_TRY(search.list_all(all));
+  GEMM_TRY(search_all(problem, request, gpu, all));
   best = all.front();
   return {};
 }

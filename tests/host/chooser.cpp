@@ -308,12 +308,33 @@ TEST_CASE("thin and tiny products go to a direct kernel, and large ones do not")
   CHECK(!is_direct(900, 900, 900, 1));
 }
 
+TEST_CASE("a large product keeps its tiles when a split needs much scratch memory or there is little") {
+  const Choice forced = layer(4096, 4096, 4096, {.split_k = 2, .reduction = Reduction::parallel}).choice();
+  CHECK((forced.status.ok() && !forced.kernel.starts_with("direct")));
+
+  Problem cramped = layer(2048, 2048, 2052); // only cp.async can read these lines
+  cramped.options.workspace = {&cramped, 16};
+  const Choice fitting = cramped.choice();
+  if (build_arch == Arch::sm90) CHECK(fitting.kernel.starts_with("f16-cp-async"));
+}
+
+TEST_CASE("a direct kernel's estimate knows that max_sms leaves one block on each SM") {
+  for (const char* kernel : {"direct-4x4", "direct-shallow-8x1"}) {
+    const auto estimate = [&](int max_sms) {
+      return layer(8192, 8192, 8, {.max_sms = max_sms, .kernel = kernel}).choice().estimated_us;
+    };
+    CHECK(estimate(typical_gpu.sms) > 1.5 * estimate(0));
+  }
+}
+
 TEST_CASE("split precision is used only on request" * doctest::skip(build_arch != Arch::sm90)) {
   for (const Type type : {Type::f32, Type::c32}) {
     const auto splits = [&](int k, const Options& options) {
       const Choice choice =
           choose({type, nullptr, 2000, k}, {type, nullptr, k, 2000}, {type, nullptr, 2000, 2000}, options, Gpu{});
       REQUIRE_OK(choice.status);
+      CHECK((choice.why.find("split_precision is not used") != std::string::npos) ==
+            (options.split_precision && !choice.config.split_precision));
       return choice.config.split_precision;
     };
     CHECK(splits(2000, {.split_precision = true}));
@@ -321,6 +342,9 @@ TEST_CASE("split precision is used only on request" * doctest::skip(build_arch !
     CHECK(!splits(100, {.split_precision = true}));
     CHECK(!splits(2000, {.batch_invariant = true, .split_precision = true}));
   }
+  const Choice named = choose({Type::f32, nullptr, 9, 9}, {Type::f32, nullptr, 9, 9}, {Type::f32, nullptr, 9, 9},
+                              {.kernel = "f32-split-128x128"}, Gpu{});
+  CHECK(text_of(named.status) == doctest::Contains("needs the option split_precision"));
 }
 
 TEST_CASE("a split and a reduction that are asked for are used") {

@@ -13,6 +13,9 @@ struct Patch {
   int m = 0;
   int n = 0;
   bool shallow = false; // for a short K: its thread reads and writes global memory by itself
+
+  // The k that a shallow kernel loads at a time. A small product's time goes to latency, so it loads ahead.
+  [[nodiscard]] constexpr int k_in_flight() const { return m == 1 ? 8 : 1; }
   constexpr bool operator==(const Patch&) const = default;
 };
 inline constexpr Patch patches[] = {{1, 1}, {4, 1}, {2, 2}, {4, 4}, {1, 1, true}, {8, 1, true}};
@@ -71,6 +74,14 @@ struct Runs {
   int lanes_log2; // that share a run
   bool conjugate;
 
+  // What lies a multiple of 32 bytes apart would share few banks, so it is parted by an odd number of chunks. Few
+  // threads share a small matrix, though, and its lines would be slow to move one by one.
+  static constexpr bool spreads_over_banks(Index stride) { return stride == 0 || stride % 32 != 0; }
+  static constexpr bool may_join_lines(Index stride, Index all_bytes) {
+    return spreads_over_banks(stride) || all_bytes <= 1024;
+  }
+  static constexpr unsigned least_lanes(Index run) { return run >= 256 ? 8 : run >= 128 ? 4 : run > 16 ? 2 : 1; }
+
   // Of tiles of `rows`, `columns` and `batches`. Only what is read may be joined across gaps, which move with it.
   Runs(const AnyView& view, bool is_read, int rows, int columns, int batches)
       : matrices(view), line_stride(pitch_bytes(view)), element_bytes(detail::bytes(view.type)),
@@ -90,17 +101,14 @@ struct Runs {
                         line_stride | (line < view.line_length() * element_bytes ? line : 0);
     int run = line;
     const auto room = [&] { return round_up(run + 16 - power_of_two_factor(starts, 16), 16); };
-    // What lies a multiple of 32 bytes apart would share few banks, so it is parted by an odd number of chunks.
-    // Few threads share a small matrix, though, and its lines would be slow to move one by one.
     const auto adjoins = [&](Index stride) { return is_read ? stride <= run + run / 4 : stride == run; };
-    const auto joins = [&](Index stride) { return adjoins(stride) && (stride == 0 || stride % 32 != 0); };
-    const bool joins_lines = lines == 1 || joins(line_stride) || (adjoins(line_stride) && lines * line <= 1024);
+    const bool joins_lines = lines == 1 || (adjoins(line_stride) && may_join_lines(line_stride, lines * line));
     const auto skew = static_cast<int>(line_stride % 16);
     line_step = lines == 1 ? 0 : joins_lines ? static_cast<int>(line_stride) : skew == 0 ? room() | 16 : room() + skew;
     if (joins_lines) run += (lines - 1) * line_step;
     const int of_batch = joins_lines ? room() : round_up(lines * line_step + 16, 16);
-    const bool joins_batches =
-        batches == 1 || (is_read && batch_stride == 0) || (!listed && joins_lines && joins(batch_stride));
+    const bool joins_batches = batches == 1 || (is_read && batch_stride == 0) ||
+                               (!listed && joins_lines && adjoins(batch_stride) && spreads_over_banks(batch_stride));
     const int batch_step = batches == 1 ? 0 : joins_batches ? static_cast<int>(batch_stride) : of_batch | 16;
     if (joins_batches) run += (batches - 1) * batch_step;
 
@@ -109,8 +117,7 @@ struct Runs {
     runs_in_batch = Divisor(joins_lines ? 1 : lines);
     runs = in_order(joins_lines ? 0 : 1, 0, joins_batches ? 0 : runs_in_batch.value);
     const auto all_runs = static_cast<unsigned>(runs_in_batch.value * (joins_batches ? 1 : batches));
-    const unsigned in_long_run = run >= 256 ? 8 : run >= 128 ? 4 : run > 16 ? 2 : 1;
-    lanes_log2 = std::bit_width(max(in_long_run, direct_threads / all_runs)) - 1;
+    lanes_log2 = std::bit_width(max(least_lanes(run), direct_threads / all_runs)) - 1;
     // Threads also read the part of a patch that lies past the edge, into results that are never stored.
     const int overrun = ((by_rows ? rows : columns) - lines) * line_step + whole_line - line;
     bytes = round_up((batches - 1) * batch_step + of_batch + overrun + 16, 16);
