@@ -84,7 +84,8 @@ constexpr bool loads_gate_and_up(const Plan& plan, Cluster cluster, const Shape&
 // Whether a kernel must leave the epilogue to the reducing kernel, however it is launched.
 constexpr bool needs_reducing_kernel(const Build& build, const Shape& shape) {
   if (widens(build.plan)) return shape.trains() || shape.quantizes;
-  if (shape.quantizes) return !has_quantizing_epilogue(build, shape);
+  if (shape.quantizes)
+    return !has_quantizing_epilogue(build, shape) || (shape.gated() && !loads_gate_and_up(build.plan, {1, 1}, shape));
   if (shape.trains()) return !has_tile_epilogue(build, shape);
   if (shape.interleaved_gates) return !GatedEpilogue::fits(build) || !GatedEpilogue::suits(build, shape);
   return shape.gated() && !can_gate(build.plan);

@@ -22,11 +22,12 @@ template <class P, Side side, class Arguments, int threads> class OperandScaleCo
   static constexpr bool gathers = is_a && P::plan.gather;
   static constexpr int width = is_a ? 1 : columns_of_scale(P::plan);
   static constexpr int count = (is_a ? P::plan.tile.m : P::plan.tile.n) / width;
-  static constexpr bool may_chunk = width == 1 && !gathers;
-  // A lone warp is slow, so each copy has a pointer of its own. Many single copies would not leave the producer enough
-  // registers, and go through a loop that works out their addresses.
-  static constexpr bool loops = may_chunk && count > 2 * threads;
-  static constexpr int pointers = ceil_div(count, loops ? 4 * threads : threads);
+  // A lone warp is slow, so each copy has a pointer of its own. Those of a long side would not leave the producer
+  // enough registers, so it has pointers only for chunks, and a loop works out the addresses of single scales. A short
+  // side is faster without chunks, which bypass L1.
+  static constexpr bool may_chunk = width == 1 && !gathers && count > 2 * threads;
+  static constexpr int together = may_chunk ? 4 : 1;
+  static constexpr int pointers = ceil_div(count, (may_chunk ? 4 : 1) * threads);
 
 public:
   GEMM_DEVICE OperandScaleCopy(const Arguments& arguments, const Job& job, int thread)
@@ -37,22 +38,22 @@ public:
     const float* first = scales_.first(job.origin.batch, job.k_begin * (P::plan.tile.k / scale_block));
 #pragma unroll
     for (int i = 0; i < pointers; ++i) {
-      const int place = outer((i * threads + thread) * (in_chunks_ ? 4 : 1), in_chunks_ ? 4 : 1);
-      is_zeros_[i] = gathers && place < 0;
-      from_[i] = opaque(first + (is_zeros_[i] || (loops && !in_chunks_) ? 0 : scales_.offset(place)));
+      const int index = (i * threads + thread) * together;
+      const int place = outer(index, together);
+      // Chunks past the edge would all ask L2 for the last one, which is slow, so they are zeros instead.
+      is_zeros_[i] = gathers ? place < 0 : may_chunk && start_ + index > last();
+      from_[i] = opaque(first + (is_zeros_[i] || (may_chunk && !in_chunks_) ? 0 : scales_.offset(place)));
     }
   }
 
   // Copies those of a block of K, or zeros unless it `exists`, and moves on to the next unless it `stays`.
   GEMM_DEVICE void start(float* to, int thread, bool exists, bool stays) {
-    if (in_chunks_) {
-      copy<4>(to, thread, exists);
-    } else if constexpr (loops) {
+    if (!may_chunk || in_chunks_) {
+      copy(to, thread, exists);
+    } else {
 #pragma unroll 1
       for (int index = thread; index < count; index += threads)
         ptx::cp_async<4>(to + index, from_[0] + scales_.offset(outer(index, 1)), exists ? 4 : 0);
-    } else {
-      copy<1>(to, thread, exists);
     }
 #pragma unroll
     for (const float*& from : from_) from = opaque(from + (stays ? 0 : scales_.block_stride));
@@ -66,17 +67,19 @@ private:
   const float* from_[pointers];
   bool is_zeros_[pointers];
 
-  // The row of A or column of B where `together` scales from the tile's `index` on start; negative for a row of zeros.
-  [[nodiscard]] GEMM_DEVICE int outer(int index, int together) const {
+  [[nodiscard]] GEMM_DEVICE int last() const { return is_a ? arguments_.last_row : arguments_.last_column; }
+
+  // The row of A or column of B where `run` scales from the tile's `index` on start; negative for a row of zeros.
+  [[nodiscard]] GEMM_DEVICE int outer(int index, int run) const {
     const int place = is_a ? start_ + index : arguments_.column_of_b(start_, index * width, P::plan.tile.n);
-    const int inside = min(place, (is_a ? arguments_.last_row : arguments_.last_column) + 1 - together);
+    const int inside = min(place, last() + 1 - run);
     if constexpr (gathers) return arguments_.rows[inside];
     else return inside;
   }
 
-  template <int together> GEMM_DEVICE void copy(float* to, int thread, bool exists) const {
+  GEMM_DEVICE void copy(float* to, int thread, bool exists) const {
 #pragma unroll
-    for (int i = 0; i < ceil_div(count, together * threads); ++i) {
+    for (int i = 0; i < pointers; ++i) {
       const int index = (i * threads + thread) * together;
       if ((i + 1) * threads * together <= count || index < count)
         ptx::cp_async<4 * together>(to + index, from_[i], exists && !is_zeros_[i] ? 4 * together : 0);

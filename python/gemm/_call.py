@@ -58,10 +58,12 @@ class Call(NamedTuple):
     def arrays(self) -> tuple[Any, ...]:
         return self.a, self.b, self.bias, self.residual, self.c, self.a_scale, self.b_scale
 
-    def scales_differ_along_k(self) -> bool:
-        """Then they are in blocks, and cannot be applied to the result."""
+    def has_block_scales(self) -> bool:
+        """Whether a scale is no column or row of the result, and so cannot be applied to it."""
         return (self.a_scale is not None and self.a_scale.ndim > 1 and self.a_scale.shape[-1] > 1) or (
-            self.b_scale is not None and self.b_scale.ndim > 1 and self.b_scale.shape[-2] > 1
+            self.b_scale is not None
+            and self.b_scale.ndim > 1
+            and (self.b_scale.shape[-2] > 1 or self.b_scale.shape[-1] not in (1, self.b.shape[-1]))
         )
 
 

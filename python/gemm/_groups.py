@@ -83,15 +83,38 @@ def _columns(name: str, array: Any, rows: int, count: int) -> Any:
     return array[..., None] if dimensions in (1, 2) else array
 
 
+def _in_blocks(call: Call) -> bool:
+    """Whether a scale's shape fits only blocks. A 2-D scale then serves all groups, and is no vector for each."""
+
+    def fits_only_blocks(name: str, scale: Any, operand: Any, other: Any, k_axis: int) -> bool:
+        dimensions = _dimensions(name, scale)
+        if dimensions < 2:
+            return False
+        if operand.ndim < other.ndim:  # The groups divide the operand, so its scale has no dimension for them.
+            return bool(scale.shape[k_axis] > 1)
+        outer_axis = -3 - k_axis
+        blocks = -(-operand.shape[outer_axis] // 128)
+        if dimensions > 2:
+            return bool(scale.shape[k_axis] > 1 or scale.shape[outer_axis] == blocks > 1)
+        last_blocks = -(-operand.shape[-1] // 128)
+        return bool(scale.shape[-1] == last_blocks > 1 and last_blocks != operand.shape[outer_axis])
+
+    return fits_only_blocks("a_scale", call.a_scale, call.a, call.b, -1) or fits_only_blocks(
+        "b_scale", call.b_scale, call.b, call.a, -2
+    )
+
+
 def _with_batches(call: Call, count: int) -> Call:
     if call.bias is None and call.a_scale is None and call.b_scale is None:
         return call
-    bias, a_scale = call.bias, call.a_scale
+    bias, a_scale, b_scale = call.bias, call.a_scale, call.b_scale
     if _dimensions("bias", bias) != 2 or bias.shape[1] == call.b.shape[-1]:  # Otherwise it is a column, as in matmul.
         bias = _rows("bias", bias)
-    if call.a.ndim == 3 or call.b.ndim == 2:  # Otherwise it cannot differ by group, and a matrix is scales in blocks.
-        a_scale = _columns("a_scale", a_scale, call.a.shape[-2], count)
-    return call._replace(bias=bias, a_scale=a_scale, b_scale=_rows("b_scale", call.b_scale))
+    if not _in_blocks(call):
+        b_scale = _rows("b_scale", b_scale)
+        if call.a.ndim == 3 or call.b.ndim == 2:  # Otherwise it cannot differ by group.
+            a_scale = _columns("a_scale", a_scale, call.a.shape[-2], count)
+    return call._replace(bias=bias, a_scale=a_scale, b_scale=b_scale)
 
 
 def _transposed_call(call: Call) -> Call:
@@ -102,12 +125,13 @@ def _transposed_call(call: Call) -> Call:
         return array[:, None] if _dimensions(name, array) == 1 else transposed(array)
 
     count, rows = call.a.shape[:2]
+    is_one_for_all = _in_blocks(call) and _dimensions("a_scale", call.a_scale) == 2
     return call._replace(
         a=transposed(call.b),
         b=transposed(call.a),
         bias=transposed(_columns("bias", call.bias, rows, count)),
         a_scale=matrix("b_scale", call.b_scale),
-        b_scale=transposed(_columns("a_scale", call.a_scale, rows, count)),
+        b_scale=transposed(call.a_scale if is_one_for_all else _columns("a_scale", call.a_scale, rows, count)),
         c=matrix("c", call.c),
         residual=matrix("residual", call.residual),
     )

@@ -17,8 +17,6 @@ bool is_gated(gemm_activation activation) {
          activation == GEMM_ACTIVATION_GEGLU_TANH || activation == GEMM_ACTIVATION_CLAMPED_SWIGLU;
 }
 
-constexpr Index blocks_in(Index extent) { return (extent + 127) / 128; }
-
 // An array's extent along its last dimension if `position` is 1, and so on. A dimension that it lacks is 1.
 Index extent_from_end(const Array& array, int position) {
   return array.dimensions() < position ? 1 : array.shape[array.dimensions() - position];
@@ -168,8 +166,7 @@ void Product::add_scale(Role role, Array array) {
   add(role, std::move(array));
 }
 
-// Scales that differ along K are in blocks. When K is one block, it is those that no row or column of scales could be,
-// and a column for a gathered A's own rows.
+// Scales that differ along K are in blocks. When K is one block, it is those that no row or column of scales could be.
 bool Product::are_in_blocks(const Array& of_a, const Array& of_b) const {
   const Operand& left = operands_[a];
   if (const Index blocks = blocks_in(left.columns); blocks != 1)
@@ -178,10 +175,15 @@ bool Product::are_in_blocks(const Array& of_a, const Array& of_b) const {
            (of_b.dimensions() > 1 && extent_from_end(of_b, 2) == blocks);
   const auto counts_blocks = [](Index count, Index extent) { return count > 1 && count == blocks_in(extent); };
   const bool is_fp8 = left.array.type == GEMM_E4M3 || left.array.type == GEMM_E5M2;
-  if (!is_fp8 || of_a.dimensions() < 2 || of_b.dimensions() < 2) return false;
-  return counts_blocks(extent_from_end(of_b, 1), operands_[b].columns) ||
-         (groups_.gather.given() ? extent_from_end(of_a, 2) == left.rows
-                                 : counts_blocks(extent_from_end(of_a, 2), left.rows));
+  if (!is_fp8 || !of_a.given() || !of_b.given()) return false;
+  if (of_b.dimensions() > 1 && counts_blocks(extent_from_end(of_b, 1), operands_[b].columns)) return true;
+  const Index rows = extent_from_end(of_a, 2);
+  if (!groups_.gather.given()) return counts_blocks(rows, left.rows);
+  if (rows > 1 && rows == left.rows && rows == operands_[d].rows)
+    raise(PyExc_ValueError, "a_scale has shape ", of_a.shape,
+          ", which with a K of one block fits both a's rows and the ",
+          "result's: give a 1-D a_scale in the result's order, such as a_scale[gather, 0]");
+  return rows != operands_[d].rows && (rows == left.rows || counts_blocks(rows, left.rows));
 }
 
 void Product::add_scales(Array of_a, Array of_b) {

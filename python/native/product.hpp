@@ -32,6 +32,9 @@ void run_beside(const Framework& framework, const Array& array, auto function) {
   if (!stream) device::wait_for_default_stream();
 }
 
+// How many block scales cover an extent.
+constexpr Index blocks_in(Index extent) { return (extent + 127) / 128; }
+
 class Product {
 public:
   // Raises ValueError unless the two can be multiplied.

@@ -1,7 +1,6 @@
 // gemm.quantize: the new arrays, and the call of the library.
 #pragma once
 
-#include "device.hpp"
 #include "options.hpp"
 #include "product.hpp"
 
@@ -43,14 +42,14 @@ inline Object quantize(Arguments arguments) {
   // Blocks of one row make all rows one matrix, and their scales column-major with columns that start on 16 bytes.
   const int last = x.dimensions() - 1;
   const Index columns = x.shape[last];
-  const Index scale_columns = wide ? (columns + 127) / 128 : columns;
+  const Index scale_columns = wide ? blocks_in(columns) : columns;
   Index rows = 1;
   Index batches = 1;
   Numbers scales_shape;
   for (int i = 0; i < last; ++i) {
     const bool is_batch = tall && i < last - 1;
     (is_batch ? batches : rows) *= x.shape[i];
-    if (tall) scales_shape.push_back(is_batch ? x.shape[i] : (rows + 127) / 128);
+    if (tall) scales_shape.push_back(is_batch ? x.shape[i] : blocks_in(rows));
   }
   const Index padded_rows = (rows + 3) / 4 * 4;
   scales_shape.push_back(scale_columns);
@@ -66,7 +65,7 @@ inline Object quantize(Arguments arguments) {
   };
   const gemm_view views[] = {view_of(x, rows, columns, GEMM_ROW_MAJOR, x.contiguous() ? columns : x.strides[0]),
                              view_of(values, rows, columns, GEMM_ROW_MAJOR, columns),
-                             tall ? view_of(scales, (rows + 127) / 128, scale_columns, GEMM_ROW_MAJOR, scale_columns)
+                             tall ? view_of(scales, blocks_in(rows), scale_columns, GEMM_ROW_MAJOR, scale_columns)
                                   : view_of(scales, rows, scale_columns, GEMM_COLUMN_MAJOR, padded_rows)};
   run_beside(framework, x, [&](CUstream_st* stream) { return gemm_quantize(&views[0], &views[1], &views[2], stream); });
   return Object(PyTuple_Pack(3, values.object.get(), scales.object.get(), turned ? Py_True : Py_False));

@@ -71,6 +71,29 @@ def test_batches_broadcast(device, of_a, a_batch, b_batch):
     assert_equal(gemm.matmul(a, b, a_scale=a_scale, b_scale=b_scale, out_dtype=F32).double(), left @ right)
 
 
+@pytest.mark.parametrize("of_b", [(128, 128), (128, 1)])
+def test_a_matrix_of_scales_serves_every_group(device, of_b):
+    """There are as many groups as blocks of K, so b_scale could be mistaken for a row for each group."""
+    a, a_scale, left = operand(8, 512, block=(1, 128), device=device)
+    b, b_scale, right = operand(512, 256, block=of_b, device=device)
+    ends = torch.tensor([2, 4, 6, 8], dtype=torch.int32, device=device)
+    many_a, many_b = a.expand(4, -1, -1), b.expand(4, -1, -1)
+    options = {"a_scale": a_scale, "b_scale": b_scale, "out_dtype": F32}
+    assert_equal(gemm.grouped_matmul(a, many_b, ends, **options).double(), left @ right)
+    assert_equal(gemm.grouped_matmul(many_a, b, ends * 32, **options).double(), left @ right)
+    assert_equal(gemm.grouped_matmul(many_a, many_b, **options).double(), (left @ right).expand(4, -1, -1))
+
+
+def test_a_column_that_could_follow_either_order_of_gathered_rows_is_refused(device):
+    a, a_scale, left = operand(6, 128, block=(1, 128), device=device)
+    b, b_scale, right = operand(1, 128, 8, block=(128, 128), device=device)
+    ends, gather = (torch.tensor(values, dtype=torch.int32, device=device) for values in ([6], [5, 3, 1, 0, 2, 4]))
+    with pytest.raises(ValueError, match="fits both a's rows and the result's"):
+        gemm.grouped_matmul(a, b, ends, gather, a_scale=a_scale, b_scale=b_scale)
+    found = gemm.grouped_matmul(a, b, ends, gather, a_scale=a_scale[gather, 0], b_scale=b_scale, out_dtype=F32)
+    assert_equal(found.double(), left[gather] @ right[0])
+
+
 def test_a_scale_may_repeat_along_k(device):
     a, a_scale, left = operand(5, 300, block=(1, 128), device=device)
     b, scale = integers(300, 140, device=device), torch.tensor(2.0, device=device)
@@ -78,9 +101,10 @@ def test_a_scale_may_repeat_along_k(device):
     assert_equal(found.double(), 2 * left @ b.double())
 
 
-def test_a_vector(device):
-    a, a_scale, left = operand(1, 300, block=(1, 128), device=device)
-    b, b_scale, right = operand(300, 140, block=(128, 128), device=device)
+@pytest.mark.parametrize("k", [128, 300])
+def test_a_vector(device, k):
+    a, a_scale, left = operand(1, k, block=(1, 128), device=device)
+    b, b_scale, right = operand(k, 140, block=(128, 128), device=device)
     assert_equal(gemm.matmul(a[0], b, a_scale=a_scale[0], b_scale=b_scale, out_dtype=F32).double(), (left @ right)[0])
 
 
@@ -88,10 +112,10 @@ def test_a_vector(device):
 @pytest.mark.parametrize("gathers", [False, True])
 @pytest.mark.parametrize("of_b", [(128, 128), (128, 1)])
 def test_groups(device, k, gathers, of_b):
-    a, a_scale, left = operand(150, k, block=(1, 128), device=device)
+    a, a_scale, left = operand(160 if gathers else 150, k, block=(1, 128), device=device)
     b, b_scale, right = operand(4, k, 136, block=of_b, device=device)
     ends = [3, 3, 140, 147]
-    gather = torch.randperm(150).to(device, torch.int32) if gathers else None
+    gather = torch.randperm(160)[:150].to(device, torch.int32) if gathers else None
     left = left[gather] if gathers else left
     expected = torch.zeros(150, 136, dtype=torch.float64, device=device)
     for group, (begin, end) in enumerate(itertools.pairwise([0, *ends])):

@@ -213,7 +213,7 @@ private:
   // The least time for a k-tile that the loads in flight allow.
   [[nodiscard]] constexpr double latency_us(double into_sm) const {
     const double stages = f_.packs ? max(min(plan_.shared.staging_offset / into_sm, 16.0), plan_.stages) : plan_.stages;
-    return c_.load_latency / (stages - 1);
+    return c_.load_latency * block_scales_latency(plan_) / (stages - 1);
   }
 
   [[nodiscard]] constexpr double k_tile_us(const Tiling& tiling, const Run& run) const {

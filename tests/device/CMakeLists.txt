@@ -62,7 +62,8 @@ add_tables(gemm_test_kernels configs/formats.hpp
 add_tables(gemm_test_kernels configs/groups.hpp
            grouped_sm90:4:90 grouped_sm80:1:80 grouped_sm75:1:75 grouped_with_functor:1:90:MaskedSum)
 add_tables(gemm_test_kernels configs/block_scales.hpp
-           block_scaled_sm90:3:90 block_scaled_sm89:1:80 block_scaled_sm75:1:75 block_scaled_with_functor:1:90:MaskedSum)
+           block_scaled_sm90:3:90 block_scaled_sm89:1:80 block_scaled_sm75:1:75
+           block_scaled_with_functor:1:90:MaskedSum)
 add_tables(gemm_test_kernels configs/weights.hpp packed_sm90:2:90 packed_with_functor:1:90:MaskedSum)
 
 # Machine code for an embedded GPU only, and no PTX.

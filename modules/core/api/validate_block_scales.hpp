@@ -55,6 +55,7 @@ constexpr Status validate_result_scales(const Problem& problem) {
     return unsupported("d_block_scales cannot be used with C or a residual, which would need scales of their own");
   if (problem.trains())
     return unsupported("d_block_scales cannot be used with pre_activation, gradient_at, sums or amax");
+  if (options.groups == Groups::along_k) return unsupported("d_block_scales cannot be used with groups along_k");
   if (d.is_pointer_array()) return unsupported("D cannot be a pointer array in a product with d_block_scales");
   return validate_scales("d_block_scales", options.d_block_scales, {d.rows, false, true}, {d.columns});
 }

@@ -100,7 +100,7 @@ def keeps_scales(call: Call) -> bool:
 
 
 def refuse_gradients_of_blocks(call: Call) -> None:
-    if needs_gradient(call.a_scale, call.b_scale) and call.scales_differ_along_k():
+    if needs_gradient(call.a_scale, call.b_scale) and call.has_block_scales():
         raise TypeError("gemm has no gradient for scales in blocks")
 
 

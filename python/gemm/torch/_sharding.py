@@ -42,7 +42,7 @@ def _rules(call: Call, b_is_transposed: bool) -> list[Rule]:
         return Replicate()
 
     rules: list[Rule] = [([Replicate()], [Replicate() for _ in axes])]
-    if call.scales_differ_along_k():  # A slice could start inside a block.
+    if call.has_block_scales():  # A slice could start inside a block.
         return rules
     for position, axis in enumerate(result):
         placements = [divide(name, axis) for name in axes]

@@ -47,7 +47,7 @@ std::string settings(const Options& options) {
 }
 
 std::string block_scales(const Case& test) {
-  const std::string of_d = test.d_block_scales ? tensor("D-scales", *test.d_block_scales) : "";
+  std::string of_d = test.d_block_scales ? tensor("D-scales", *test.d_block_scales) : "";
   if (!test.blocks) return of_d;
   return std::format(" blocks={}x{}", test.blocks->rows, test.blocks->columns) + tensor("A-scales", test.blocks->a) +
          tensor("B-scales", test.blocks->b) + of_d;

@@ -175,7 +175,9 @@ TEST_SUITE("block-scales") {
         }
     add(cases, {through_matmul()},
         grouped(Grouping::along_k, ragged,
-                Format{}.into(Type::e4m3, {.shape = {0, 141, 37}, .d_block_scales = by_rows})));
+                Format{}.into(Type::e4m3, {.shape = {0, 141, 37},
+                                           .d_block_scales = by_rows,
+                                           .refusal = Refusal{Code::unsupported, {"d_block_scales", "along_k"}}})));
     expect_right(cases);
   }
 

@@ -125,7 +125,7 @@ void draw_block_scales(Dice& dice, Case& test) {
   const bool adds = test.beta != c64(0) || test.scalars_on_device || test.residual || test.residual_in_place;
   const bool trains = test.pre_activation || test.gradient_at || test.sums.span != Span::none || test.amax;
   if (test.d.type == Type::e4m3 && !is_integer(test.a.type) && !adds && !trains && !test.d.pointer_array &&
-      dice.percent(70))
+      test.options.groups != Groups::along_k && dice.percent(70))
     test.d_block_scales = draw(true);
 }
 
