@@ -15,6 +15,7 @@ dependencies:
   - cuda-version=13.0
   - cuda-nvcc
   - cuda-cudart-dev
+  - cuda-nvrtc
   - cuda-nvtx-dev
   - libcublas-dev
   - libcurand-dev # Clang's CUDA mode includes one of its headers, and clang-tidy uses that mode

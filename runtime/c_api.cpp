@@ -236,8 +236,7 @@ void write_text(std::string_view words, char* out, std::size_t bytes) { out[word
 Status read_valid_config(const char* words, Config& config) {
   if (words == nullptr) return invalid("config is NULL");
   GEMM_TRY(read_config(words, config));
-  const Check verdict = check(config);
-  return verdict.ok() ? Status{} : require_valid(config);
+  return require_valid(config);
 }
 
 // Makes `view`, which has the extents of op(X), read the column-major X.

@@ -155,8 +155,11 @@ Status read_config_for(std::string_view words, Problem& problem, Config& config)
   };
   suit(a, config.a);
   if (!b.is_packed()) suit(b, config.b);
+  Operand for_c = config.d;
   suit(d, config.d);
-  turn_vector(options.c, config.d.order);
+  if (options.beta.is_known_zero()) return {};
+  suit(options.c, for_c);
+  if (for_c.alignment > 0) config.d.alignment = min(config.d.alignment, for_c.alignment);
   return {};
 }
 

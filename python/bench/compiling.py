@@ -11,7 +11,7 @@ from functools import partial
 import torch
 
 import gemm
-from timing import captured, compare, print_titles, synchronize
+from timing import captured, compare, nothing, print_titles, synchronize
 
 CAP = gemm.Epilogue("cap * tanh(value / cap)", cap=30.0)
 
@@ -51,6 +51,16 @@ def soft_caps() -> None:
         compare("  against PyTorch's product alone", captured(partial(torch.matmul, a, b)), ours, 7)
 
 
+def host_costs() -> None:
+    a, b = operands(64, 64, 64)
+    plain = partial(gemm.matmul, a, b, gemm.matmul(a, b))
+    for label, own in (
+        ("a Config", partial(plain, config=gemm.Config())),
+        ("an epilogue", partial(plain, epilogue=CAP)),
+    ):
+        compare(f"the host's time, plain against {label}", plain, own, 7, 200, wait=nothing)
+
+
 def tuning() -> None:
     for m, n, k in ((4096, 4096, 4096), (1000, 3000, 2000), (96, 5120, 1536)):
         start = time.perf_counter()
@@ -68,7 +78,7 @@ def cold_and_cached() -> None:
 
 
 def main() -> None:
-    parts = {"cache": cold_and_cached, "epilogue": soft_caps, "tune": tuning, "calls": first_calls}
+    parts = {"cache": cold_and_cached, "epilogue": soft_caps, "host": host_costs, "tune": tuning, "calls": first_calls}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parts[parser.parse_args().part]()

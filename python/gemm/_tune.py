@@ -105,14 +105,18 @@ def _shapes(is_packed: bool) -> Iterator[Config]:
                 yield Config(tile=(m, n), math=policy)
 
 
-def _rough_cost(config: Config, m: int, n: int, batches: int, sms: int) -> float:
+def _tiles(config: Config | None, m: int, n: int, batches: int) -> int:
+    rows, columns = (config and config.tile) or (1, 1)
+    return math.ceil(m / rows) * math.ceil(n / columns) * batches
+
+
+def _rough_cost(config: Config, waves: int) -> int:
     """The waves, times what a tile multiplies and loads for each k. It only decides which tiles are timed."""
     rows, columns = config.tile or (1, 1)
-    tiles = math.ceil(m / rows) * math.ceil(n / columns) * batches
-    return math.ceil(tiles / sms) * (rows * columns + 48 * (rows + columns))
+    return waves * (rows * columns + 48 * (rows + columns))
 
 
-def _variations(trial: Trial, k_step: int, may_split: bool) -> Iterator[Trial]:
+def _variations(trial: Trial, k_step: int, most_slices: int | None) -> Iterator[Trial]:
     config = trial.config or Config()
     for cluster in ((2, 1), (1, 2), (2, 2), (4, 1), (1, 4)):
         yield Trial(dataclasses.replace(config, cluster=cluster))
@@ -120,10 +124,10 @@ def _variations(trial: Trial, k_step: int, may_split: bool) -> Iterator[Trial]:
         yield Trial(dataclasses.replace(config, tile=(*(config.tile or ()), depth)))
     for stages in (3, 4, 6):
         yield Trial(dataclasses.replace(config, stages=stages))
-    if may_split:
+    if most_slices is not None:
         yield Trial(config, 0, "stream_k")
-        yield from (Trial(config, slices, "cluster") for slices in (2, 4, 8))
-        yield from (Trial(config, slices, "parallel") for slices in (2, 4, 8, 16, 32))
+        yield from (Trial(config, slices, "cluster") for slices in (2, 4, 8) if slices <= most_slices)
+        yield from (Trial(config, slices, "parallel") for slices in (2, 4, 8, 16, 32) if slices <= most_slices)
 
 
 def tune(
@@ -158,12 +162,15 @@ def tune(
     for slower in ("simt", "mma"):
         valid = [config for config in valid if config.math != slower] or valid
     sms = call.max_sms or native.count_sms(a.__dlpack_device__()[1])
-    valid.sort(key=lambda config: _rough_cost(config, m, n, batches, sms))
+    valid.sort(key=lambda config: _rough_cost(config, math.ceil(_tiles(config, m, n, batches) / sms)))
     tuner.measure([Trial(config) for config in valid[:tiles]])
 
     may_split = not (call.split_k or call.reduction or call.batch_invariant)
     k_step = 8 if valid[0].math == "simt" else 128 // a.dtype.itemsize
-    varied = (other for trial in tuner.fastest(FINALISTS) for other in _variations(trial, k_step, may_split))
+    varied: list[Trial] = []
+    for trial in tuner.fastest(FINALISTS):
+        most_slices = 2 * sms // max(_tiles(trial.config, m, n, batches), 1)  # More would only need more memory.
+        varied += _variations(trial, k_step, most_slices if may_split else None)
     tuner.measure([trial for trial in varied if tuner.is_valid(trial)])
 
     # The least of many times is partly luck, so the best are timed again, in turn with matmul's own choice.

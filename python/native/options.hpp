@@ -68,8 +68,10 @@ inline std::int32_t read_flag(PyObject* value) {
 inline const char* read_name(const char* label, PyObject* value) {
   if (value == Py_None) return nullptr;
   if (PyUnicode_Check(value) == 0) raise(PyExc_TypeError, label, " is ", value, ": it must be a string");
-  const char* characters = PyUnicode_AsUTF8AndSize(value, nullptr);
+  Py_ssize_t size = 0;
+  const char* characters = PyUnicode_AsUTF8AndSize(value, &size);
   if (characters == nullptr) throw Raised{};
+  if (std::ssize(std::string_view(characters)) != size) raise(PyExc_ValueError, label, " holds a null character");
   return characters;
 }
 

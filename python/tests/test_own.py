@@ -38,6 +38,32 @@ def test_a_config_takes_its_layouts_from_the_arrays(gpu):
         assert any(f"loader={loader}" in gemm.explain(left, right, config=config) for loader in loads)
 
 
+def test_a_config_allows_for_cs_alignment(gpu):
+    a, c = integers(64, 64, **HALF), integers(64, 65, **HALF)[:, 1:]
+    assert_equal(gemm.matmul(a, a, c=c, beta=1, config=gemm.Config(tile=(64, 64))), a @ a + c)
+
+
+@pytest.mark.parametrize("options", [{}, {"split_k": 2, "reduction": "parallel"}, {"config": gemm.Config()}])
+def test_an_epilogue_with_packed_weights(gpu, options):
+    if options.get("config") and torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("needs sm90")
+    x, weight = integers(40, 1024, **HALF), gemm.PackedWeight.from_dense(integers(328, 1024, **HALF))
+    epilogue, expected = marked((40, 328))
+    found = gemm.matmul(x, weight, out_dtype=torch.float32, epilogue=epilogue, **options)
+    product = gemm.matmul(x, weight, out_dtype=torch.float32, **options)
+    torch.testing.assert_close(found, expected(product), rtol=0, atol=0.25)
+
+
+def test_an_epilogue_with_block_scales(gpu):
+    a, b = (integers(rows, 256, device=gpu, dtype=torch.float8_e4m3fn) for rows in (200, 384))
+    scales = {"a_scale": 2 ** integers(200, 2, device=gpu), "b_scale": 2 ** integers(2, 3, device=gpu)}
+    options = {**scales, "out_dtype": torch.float32}
+    epilogue, expected = marked((200, 384))
+    product = gemm.matmul(a, b.T, **options)
+    assert_equal(gemm.matmul(a, b.T, config=gemm.Config(), **options), product)
+    assert_equal(gemm.matmul(a, b.T, epilogue=epilogue, **options), expected(product))
+
+
 def test_a_config_that_cannot_run_writes_nothing(gpu):
     a, out = integers(64, 64, **HALF), torch.full((64, 64), 5, **HALF)
     for config, words in (
@@ -121,6 +147,7 @@ def test_a_bad_epilogue_is_explained_and_writes_nothing(gpu):
             ValueError,
             r'epilogue\(2\): error: identifier "capp".*\n.*return x \* capp;',
         ),
+        ("value\0 + 1", ValueError, "null character"),
         (" ", ValueError, "empty"),
         (gemm.Epilogue("value", at=1), ValueError, 'named "at"'),
         (gemm.Epilogue("value + x", x=a[:3]), ValueError, r"x has shape \(3, 64\)"),

@@ -76,18 +76,22 @@ std::string functor_for(const Config& config, const TextEpilogue* epilogue, bool
   return epilogue == nullptr ? "" : functor_source(*epilogue, value_type(config.d.type), swapped);
 }
 
-} // namespace
-
-Status require_valid(const Config& config) {
-  const Check verdict = check(config);
-  if (!verdict.ok()) return invalid("invalid gemm::Config: ", verdict.message());
+Status require_buildable(const Config& config) {
+  GEMM_TRY(require_valid(config));
   if (is_built(config.arch)) return {};
   return Status(Code::wrong_architecture, "the Config's arch is ", config.arch, ", but gemm was built for ",
                 build_arch);
 }
 
+} // namespace
+
+Status require_valid(const Config& config) {
+  const Check verdict = check(config);
+  return verdict.ok() ? Status{} : invalid("invalid gemm::Config: ", verdict.message());
+}
+
 Status own_kernels(const Config& config, const TextEpilogue* epilogue, bool swapped, const KernelSet*& set) {
-  GEMM_TRY(require_valid(config));
+  GEMM_TRY(require_buildable(config));
   static std::mutex mutex;
   static auto* const all = new std::map<std::string, std::vector<std::unique_ptr<OwnKernels>>>; // outlives main
   const std::string functor = functor_for(config, epilogue, swapped);
@@ -109,7 +113,7 @@ Compiled compile(const Config& config, const TextEpilogue* epilogue, Arch gpu) {
     return Status{};
   };
   compiled.status = [&] {
-    GEMM_TRY(require_valid(config));
+    GEMM_TRY(require_buildable(config));
     if (epilogue != nullptr) GEMM_TRY(validate_text(*epilogue));
     const Plan plan = make_plan(config);
     if (!runs_on(oldest_gpu(plan), gpu))

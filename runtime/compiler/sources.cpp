@@ -6,6 +6,7 @@
 
 #include <cxxabi.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 #include <typeinfo>
@@ -19,22 +20,48 @@ std::string element_of(Type type) { return text("gemm::detail::ElementOf<", spel
 std::string as_users(std::string_view source) { return text("\n#line 1 \"epilogue\"\n", source); }
 constexpr std::string_view back_to_ours = "\n#line 1 \"the call of the epilogue\"\n";
 
-// The name of the struct whose call operator the source defines; empty if it has none.
-std::string_view functor_name(std::string_view source) {
-  constexpr std::string_view keyword = "struct ";
-  const std::size_t call = source.find("operator()");
-  const std::size_t start = call == std::string_view::npos ? call : source.rfind(keyword, call);
-  if (start == std::string_view::npos) return {};
-  source.remove_prefix(source.find_first_not_of(' ', start + keyword.size()));
-  std::size_t length = 0;
-  while (is_in_identifier(source[length])) ++length;
-  return source.substr(0, length);
+bool is_word_at(std::string_view source, std::size_t at, std::string_view word) {
+  const std::size_t end = at + word.size();
+  return source.substr(at).starts_with(word) && (at == 0 || !is_in_identifier(source[at - 1])) &&
+         (end == source.size() || !is_in_identifier(source[end]));
 }
 
+bool has_word(std::string_view source, std::string_view word) {
+  for (std::size_t at = 0; at < source.size(); ++at)
+    if (is_word_at(source, at, word)) return true;
+  return false;
+}
+
+constexpr std::string_view spaces = " \t\r\n";
+
+// The name of the struct whose call operator the source defines; empty if it has none.
+std::string_view functor_name(std::string_view source) {
+  std::string_view name;
+  for (std::size_t at = 0; at < source.size(); ++at) {
+    const auto after = [&](std::string_view word) {
+      const std::size_t next = source.find_first_not_of(spaces, at + word.size());
+      return source.substr(min(next, source.size()));
+    };
+    if (is_word_at(source, at, "operator") && after("operator").starts_with('(')) return name;
+    for (const std::string_view keyword : {"struct", "class"}) {
+      if (!is_word_at(source, at, keyword)) continue;
+      const std::string_view rest = after(keyword);
+      const std::string_view word = rest.substr(0, std::ranges::find_if_not(rest, is_in_identifier) - rest.begin());
+      const std::size_t next = rest.find_first_not_of(spaces, word.size());
+      if (next != std::string_view::npos && (rest[next] == '{' || rest[next] == ':')) name = word; // not a parameter
+    }
+  }
+  return {};
+}
+
+// The lines keep their numbers.
 std::string without_comments(std::string source) {
-  for (std::size_t at = 0; (at = source.find("//", at)) != std::string::npos;)
-    source.erase(at, source.find('\n', at) - at);
-  source.resize(source.find_last_not_of(" \t\r\n") + 1);
+  for (std::size_t at = 0; (at = source.find('/', at)) != std::string::npos; ++at) {
+    if (source[at + 1] == '/') source.erase(at, source.find('\n', at) - at);
+    else if (const std::size_t end = source.find("*/", at + 2); source[at + 1] == '*' && end != std::string::npos)
+      std::replace_if(&source[at], &source[end + 2], [](char c) { return c != '\n'; }, ' ');
+  }
+  source.resize(source.find_last_not_of(spaces) + 1);
   return source;
 }
 
@@ -42,9 +69,9 @@ std::string without_comments(std::string source) {
 // error at the very end still shows that line.
 std::string body_of(std::string_view source, std::string_view functor, const std::vector<Argument>& arguments) {
   if (functor.empty()) {
-    const bool has_statements =
-        (source.ends_with(';') || source.ends_with('}')) && source.find("return") != std::string_view::npos;
-    return text(has_statements ? "" : "return", as_users(source), has_statements ? " }" : "; }");
+    if ((source.ends_with(';') || source.ends_with('}')) && has_word(source, "return")) return as_users(source) + " }";
+    // In parentheses, statements that lack a return are an error, and not cut short after the first.
+    return text("return (", as_users(source.substr(0, source.find_last_not_of(';') + 1)), "); }");
   }
   std::string body = text("::", functor, " gemm_functor{};\n");
   for (const Argument& argument : arguments) body += text("gemm_functor.", argument.name, " = ", argument.name, ";\n");
@@ -69,7 +96,7 @@ std::string functor_source(const TextEpilogue& epilogue, Type value, bool swappe
   const std::string source = without_comments(epilogue.source);
   const std::string_view functor = functor_name(source);
   const std::string type = element_of(value);
-  const bool is_wide = value == Type::f64 || value == Type::c64;
+  const bool in_doubles = value == Type::f64 || value == Type::c64;
   std::string parameters;
   std::string values;
   int slot = 0;
@@ -78,7 +105,7 @@ std::string functor_source(const TextEpilogue& epilogue, Type value, bool swappe
     values += text(", slots[", slot++, "].",
                    argument.tensor.given() ? text("element<", spelled(argument.tensor.type), ">(at)")
                    : argument.is_integer   ? "as_int"
-                   : is_wide               ? "as_double"
+                   : in_doubles            ? "as_double"
                                            : "as_float");
   }
   return text("#define GEMM_HOST_DEVICE", functor.empty() ? text() : as_users(source), back_to_ours, type,
@@ -112,8 +139,8 @@ KernelSource kernel_source(const Config& config, std::string_view functor, int n
     const std::string names = text(part_name<Schedulers>(parts.scheduler), ", ", part_name<Mainloops>(parts.mainloop),
                                    ", ", part_name<Epilogues>(parts.epilogue));
     const std::string_view kind = plan.math == Math::wgmma ? "hopper" : "multistage";
-    Config shared = config;
-    shared.cluster = {1, 1}; // a kernel is told its cluster at launch, so one serves them all
+    Config shared = resolve_policy(config); // as a call from C spells it
+    shared.cluster = {1, 1};                // a kernel is told its cluster at launch, so one serves them all
     return source(kind, names,
                   text(kind, "_kernel<Policy<", initialiser(shared), ", ", functor_type, ", false>, ", names, ">"));
   }

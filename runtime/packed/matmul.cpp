@@ -3,6 +3,8 @@
 #include "matmul.hpp"
 
 #include "../../modules/core/api/library.hpp"
+#include "../compiler/own_kernels.hpp"
+#include "../compiler/sources.hpp"
 #include "../repack.hpp"
 #include "../scratch.hpp"
 #include "../shape_of.hpp"
@@ -182,10 +184,15 @@ Index own_bytes(const Problem& problem, const PackedDecision& decision) {
 
 // Puts the fastest first, or the fastest of those that fit the caller's workspace.
 Status decide(const Problem& problem, const Gpu& gpu, bool all, Shape& shape, std::vector<PackedDecision>& decisions) {
-  if (problem.options.epilogue != nullptr)
-    return unsupported("with packed weights, an epilogue's text needs a Config, which may leave every choice open");
   shape = shape_of(PackedProduct(problem, false).aligned(nullptr));
   GEMM_TRY(list_packed_decisions(problem, shape, gpu, all, decisions));
+  if (problem.options.epilogue != nullptr && PackedProduct(problem, true).panels() > 1) {
+    // It would be told positions in a panel.
+    std::erase_if(decisions, [](const PackedDecision& decision) { return decision.kernel == nullptr; });
+    if (decisions.empty())
+      return unsupported("this GPU or these options need the weights expanded, in more panels than the one that an ",
+                         "epilogue's text allows");
+  }
   const Workspace& given = problem.options.workspace;
   const auto rank = [&](const PackedDecision& decision) {
     return std::tuple(given.data != nullptr && static_cast<std::size_t>(own_bytes(problem, decision)) > given.bytes,
@@ -193,6 +200,14 @@ Status decide(const Problem& problem, const Gpu& gpu, bool all, Shape& shape, st
   };
   std::swap(decisions.front(), *std::ranges::min_element(decisions, {}, rank));
   return {};
+}
+
+Config config_for(const Problem& problem, const PackedKernel& kernel) {
+  Config config = kernel.config;
+  config.a.type = problem.a.type;
+  config.d = {problem.d.type, problem.d.order, 1};
+  config.weights = problem.b.packing.type();
+  return config;
 }
 
 Choice describe(const Problem& problem, const Gpu& gpu, const PackedDecision& decision) {
@@ -210,14 +225,11 @@ Choice describe(const Problem& problem, const Gpu& gpu, const PackedDecision& de
                       product.panels() == 1 ? " panel" : " panels", ", then: ", choice.why);
   } else {
     choice = {.kernel = decision.kernel->name,
-              .config = decision.kernel->config,
+              .config = config_for(problem, *decision.kernel),
               .split_k = decision.tiling.deal.slices,
               .reduction = reduction_of(decision.strategy.split),
               .workspace_bytes = static_cast<std::size_t>(decision.tiling.workspace_bytes)};
     choice.estimated_us = decision.estimated_us;
-    choice.config.a.type = problem.a.type;
-    choice.config.d = {problem.d.type, problem.d.order, 1};
-    choice.config.weights = type;
     choice.why =
         text(choice.kernel, " widens the ", type, " weights as it multiplies, in ", decision.tiling.blocks, " blocks",
              choice.reduction == Reduction::automatic ? ""
@@ -261,9 +273,15 @@ Status packed_matmul(const Context& context, const Gpu& gpu, const Problem& prob
   GEMM_TRY(scratch.acquire(context, problem, static_cast<std::size_t>(product.kernel_offset() + kernel_bytes)));
   GEMM_TRY(product.copy_a(context, scratch.data()));
   if (decision.kernel != nullptr) {
-    static constexpr Identity identity;
-    return launch(context, decision.kernel->set, &identity, product.aligned(scratch.data()), shape, decision.tiling,
-                  scratch.data() + product.kernel_offset());
+    const auto launch_with = [&](const KernelSet& set, const auto& functor) {
+      return launch(context, set, &functor, product.aligned(scratch.data()), shape, decision.tiling,
+                    scratch.data() + product.kernel_offset());
+    };
+    const TextEpilogue* epilogue = problem.options.epilogue;
+    if (epilogue == nullptr) return launch_with(decision.kernel->set, Identity{});
+    const KernelSet* set = nullptr;
+    GEMM_TRY(own_kernels(config_for(problem, *decision.kernel), epilogue, false, set));
+    return launch_with(*set, functor_of(*epilogue));
   }
   for (Index panel = 0; panel < product.panels(); ++panel) {
     GEMM_TRY(product.expand(context, panel, scratch.data()));

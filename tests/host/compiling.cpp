@@ -108,12 +108,12 @@ TEST_CASE("C plans a Config from its words") {
 
 TEST_CASE_FIXTURE(Cache, "an epilogue is an expression, statements or a functor") {
   const HostMatrix<e4m3> tensor(1, 1);
-  for (const char* source :
-       {"at.row > first ? std::clamp<int>(value * scale, -9, 9) : mask // not a return;",
-        "if (at.row > first) return value * scale;\nreturn mask;",
-        "struct Own {\nint first;\nfloat scale, mask;\nint operator()(int value, gemm::Position at) const {\n"
-        "return at.row > first ? value * scale : mask; }\n};"}) {
-    const TextEpilogue epilogue{source, {{"first", 1}, {"scale", 0.5}, {"mask", tensor}}};
+  for (const char* source : {"at.row > first ? std::clamp<int>(value * scale, -9, 9) : mask // not a return;",
+                             "if (at.row > first) return value * scale; /* see http://x */\nreturn mask; /* done */",
+                             "class Own {\npublic:\nint first;\nfloat scale, mask;\ntemplate <class T> T operator ()(T "
+                             "value, gemm::Position at) const {\n"
+                             "return at.row > first ? value * scale : mask; }\n};"}) {
+    const TextEpilogue epilogue{source, {{"first", std::int64_t{1}}, {"scale", 0.5}, {"mask", tensor}}};
     CHECK(hits(&epilogue) == 0);
   }
 }
@@ -124,6 +124,8 @@ TEST_CASE_FIXTURE(Cache, "an error shows the user's own line") {
   CHECK(unknown == doctest::Contains("return twice + shift;"));
   CHECK(error_of({"value * (2 + at.row"}) == doctest::Contains("value * (2 + at.row"));
   CHECK(error_of({"if (value > 0) return value;"}) == doctest::Contains("missing return"));
+  for (const char* source : {"value += 1; value *= 2;", "value *= 3; max(value, 0)"}) // neither is cut short
+    CHECK(error_of({source}) == doctest::Contains("epilogue(1): error"));
   CHECK(error_of({"\n"}) == doctest::Contains("empty"));
   CHECK(error_of({"value", {{"2x", 1}}}) == doctest::Contains("named \"2x\""));
   CHECK(error_of({"value", {{"x", 1}, {"x", 2}}}) == doctest::Contains("two arguments are named x"));
@@ -156,6 +158,14 @@ TEST_CASE_FIXTURE(Cache, "the cache is keyed by the source and the GPU, and not 
   CHECK(!compile(tiny, &epilogue, Arch::sm80).kernels.at(0).from_cache);
   epilogue.source = "value + x + 2";
   CHECK(hits(&epilogue) == 0);
+}
+
+TEST_CASE_FIXTURE(Cache, "a Config that spells its defaults finds the same kernels") {
+  CHECK(hits() == 0);
+  Config spelled = tiny;
+  spelled.a.alignment = spelled.b.alignment = 16;
+  spelled.accumulator = Type::s32;
+  CHECK(compile(spelled).kernels.at(0).from_cache);
 }
 
 TEST_CASE_FIXTURE(Cache, "a damaged or unwritable cache is a miss") {

@@ -18,7 +18,8 @@ struct Argument {
 
   constexpr Argument(std::string_view label, const AnyView& view) : name(label), tensor(view) {}
   constexpr Argument(std::string_view label, double real) : name(label), number(real) {}
-  constexpr Argument(std::string_view label, int integer) : name(label), number(integer), is_integer(true) {}
+  constexpr Argument(std::string_view label, std::integral auto integer)
+      : name(label), number(static_cast<double>(integer)), is_integer(true) {}
 };
 
 struct TextEpilogue {
