@@ -129,8 +129,8 @@ struct Workload {
       if (shape.mode == Mode::accumulate) fill_random(set.d, 1, ++seed, device.stream);
       if (shape.mode != Mode::pointer_array) continue;
       for (const Matrix& matrix : {set.a, set.b, set.d}) {
-        std::vector<void*> pointers;
-        for (std::int64_t batch = 0; batch < matrix.batches; ++batch) pointers.push_back(matrix.batch(batch).data);
+        std::vector<void*> pointers(matrix.batches);
+        for (std::int64_t batch = 0; batch < matrix.batches; ++batch) pointers[batch] = matrix.batch(batch).data;
         upload(static_cast<void*>(matrix.pointers), pointers, device);
       }
     }

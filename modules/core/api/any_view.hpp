@@ -75,7 +75,8 @@ template <class Void>
   requires std::is_void_v<Void>
 auto pointer_array(Type type, Void* const* pointers, std::int64_t count, std::int64_t rows, std::int64_t columns,
                    Order order = Order::row_major, std::int64_t pitch = detail::packed_pitch) {
-  BasicAnyView<!std::is_const_v<Void>> view(type, const_cast<Void**>(pointers), rows, columns, order, pitch);
+  Void* array = static_cast<Void*>(const_cast<Void**>(pointers));
+  BasicAnyView<!std::is_const_v<Void>> view(type, array, rows, columns, order, pitch);
   view.past_pointers = 0;
   return view.batched(count, 1);
 }

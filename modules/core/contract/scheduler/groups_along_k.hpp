@@ -11,6 +11,7 @@ public:
       : WholeTiles(launch), ends_(launch.ends), tile_k_(launch.build.plan.tile.k) {}
 
   // An empty group has one k-tile, of zeros.
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): a kernel knows its scheduler's own type
   [[nodiscard]] constexpr Job job(const BlockPlace& place, int step) const {
     const Job whole = WholeTiles::job(place, step);
     if (!whole) return {};
