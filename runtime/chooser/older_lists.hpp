@@ -7,7 +7,8 @@ namespace gemm::detail {
 
 // A large and a small tile for one type.
 constexpr void add_mma(KernelList& list, Type input, int large_stages = 0) {
-  list.add(input, Math::mma, {128, 128}, large_stages);
+  Config& large = list.add(input, Math::mma, {128, 128}, large_stages);
+  if (bits(input) <= 8) large.warp_tile = {64, 32}; // four warps would spill
   list.add(input, Math::mma, {64, 32, 1024 / bits(input)});
 }
 
