@@ -193,7 +193,7 @@ template <class Sum> GEMM_DEVICE Sum sum_of_slices(const DirectSumArguments& arg
 }
 
 template <class Sum>
-__global__ void __launch_bounds__(direct_threads)
+__global__ void __launch_bounds__(direct_threads, 1)
     direct_sum_kernel(const __grid_constant__ DirectSumArguments arguments) {
   const Formula& formula = arguments.formula;
   const int in_warp = 32 >> arguments.lanes_log2;

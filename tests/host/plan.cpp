@@ -55,6 +55,13 @@ Config plausible_config(Random& random) {
 
 // A plausible Config with some fields set to any value that their types can hold.
 Config wild_config(Random& random) {
+  const auto packed_config = [](Random& dice) {
+    return Config{.arch = Arch::sm90,
+                  .a = {Type::f16},
+                  .d = {Type::f16},
+                  .tile = {16, dice.among({64, 128, 256})},
+                  .weights = dice.among({WeightType::int4, WeightType::int8})};
+  };
   Config c = plausible_config(random);
   const int one_in = random.among({2, 8, 30});
   const auto spoil = [&]<class T>(T& field) {
@@ -62,6 +69,8 @@ Config wild_config(Random& random) {
     if (random.one_in(one_in)) field = static_cast<T>(random.one_in(3) ? extreme : random.between(0, 17));
   };
   const auto spoil_all = [&](auto&... fields) { (spoil(fields), ...); };
+  if (random.one_in(6)) c.block_scales = random.among({BlockScales::per_block, BlockScales::per_column});
+  else if (random.one_in(6)) c = packed_config(random);
   spoil_all(c.arch, c.accumulator, c.math, c.cluster.m, c.cluster.n, c.stages, c.schedule, c.groups);
   for (Operand* operand : {&c.a, &c.b, &c.d}) spoil_all(operand->type, operand->order, operand->alignment);
   for (Tile* tile : {&c.tile, &c.warp_tile, &c.instruction}) spoil_all(tile->m, tile->n, tile->k);
@@ -83,7 +92,9 @@ void require_fits_the_hardware(const Plan& p) {
   REQUIRE(p.math != Math::automatic);
   REQUIRE(divides(p.warp_tile, p.tile));
   const int parts = p.split_precision && p.a.type == Type::c32 ? 2 : 1; // each has a column of the instruction
-  REQUIRE(divides(p.instruction, p.math == Math::wgmma ? Tile{p.tile.m, parts * p.tile.n, p.tile.k} : p.warp_tile));
+  const Tile multiplied = p.weights != WeightType::none ? Tile{p.tile.n, p.tile.m, p.tile.k} // the transpose of D
+                                                        : Tile{p.tile.m, parts * p.tile.n, p.tile.k};
+  REQUIRE(divides(p.instruction, p.math == Math::wgmma ? multiplied : p.warp_tile));
   REQUIRE((p.threads >= 32 && p.threads <= 1024 && p.threads % 32 == 0));
   REQUIRE((p.accumulator_registers < p.registers && p.registers <= 255));
   REQUIRE((p.cluster.m * p.cluster.n <= (p.loader == Loader::tma ? 8 : 1)));
@@ -91,8 +102,9 @@ void require_fits_the_hardware(const Plan& p) {
 
   const auto& shared = p.shared;
   REQUIRE(p.stages >= 2);
+  const int b_bits = p.weights == WeightType::int4 ? 4 : bits(p.b.type);
   REQUIRE(shared.a_bytes >= p.tile.m * p.tile.k * bits(p.a.type) / 8);
-  REQUIRE(shared.stage_bytes - shared.a_bytes >= p.tile.n * p.tile.k * bits(p.b.type) / 8);
+  REQUIRE(shared.stage_bytes - shared.a_bytes >= p.tile.n * p.tile.k * b_bits / 8);
   REQUIRE(shared.total_bytes >= p.stages * shared.stage_bytes);
   REQUIRE(shared.total_bytes >= shared.staging_offset + shared.staging_bytes);
   REQUIRE(p.blocks_per_sm * (shared.total_bytes + 1024) <= shared_bytes_of(p.arch) + 1024);
