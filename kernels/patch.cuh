@@ -3,13 +3,14 @@
 
 #include "epilogue/general.cuh"
 #include "ptx/mma.cuh"
+#include "ptx/pairs.cuh"
 
 namespace gemm::detail {
 
 template <Type type, class Sum> GEMM_DEVICE Sum load_element(const char* from, bool conjugate) {
   const auto element = *reinterpret_cast<const ElementOf<type>*>(from);
 #if __CUDA_ARCH__ >= 890
-  if constexpr (type == Type::e4m3) return ptx::unpack_half<f16>(ptx::widen_e4m3(element.bits), 0);
+  if constexpr (type == Type::e4m3) return ptx::unpack_half<f16>(ptx::widen_e4m3(element.bits, 0), 0);
 #endif
   if constexpr (type == Type::tf32) return ptx::nearest_tf32(element);
   else if constexpr (IsComplex<Sum>) return conjugate ? conj(element) : element;

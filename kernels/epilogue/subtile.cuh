@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../ptx/copy.cuh"
+#include "../ptx/pairs.cuh"
 #include "../support/policy.cuh"
 
 namespace gemm::detail {

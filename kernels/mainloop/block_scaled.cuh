@@ -33,7 +33,7 @@ template <class P> class RunScales {
 public:
   GEMM_DEVICE RunScales(int stage, int group, unsigned thread, Run<P> run) {
     const float* all = staged_scales<P>(stage, run.k_block);
-    const float* of_rows = all + group * Consumer<P>::group_rows + thread / 32 % 4 * 16 + thread % 32 / 4;
+    const float* of_rows = all + group * Consumer<P>::group_rows + row_in_instruction(thread);
     const float* of_columns =
         all + P::plan.tile.m + group * (Consumer<P>::group_columns / width) + run.half * (columns / width);
     rows_[0] = of_rows[64 * run.row_block];
@@ -107,7 +107,7 @@ GEMM_DEVICE void block_scaled_mainloop(Consumer<P>& consumer, int k_tiles, Accum
         if (left == 1) consumer.turns.pass();
         meanwhile(left);
         ptx::wgmma_wait<0>();
-        consumer.release(current);
+        consumer.release_together(current);
       } else {
         ptx::wgmma_wait<ahead>();
       }

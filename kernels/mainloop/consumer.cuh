@@ -7,6 +7,14 @@
 
 namespace gemm::detail {
 
+// A layout's descriptor for a place in shared memory, which counts units of 16 bytes. Only its low word changes.
+GEMM_DEVICE std::uint64_t descriptor_at(std::uint64_t descriptor, std::uint32_t start, std::uint32_t further) {
+  return descriptor >> 32 << 32 | (static_cast<std::uint32_t>(descriptor) + start + further);
+}
+
+// The first of a thread's two rows among the 64 of a warpgroup's instruction. The other lies 8 below.
+GEMM_DEVICE unsigned row_in_instruction(unsigned thread) { return thread / 32 % 4 * 16 + thread % 32 / 4; }
+
 // A warpgroup's view of the pipeline. `group` is 0 or 1.
 template <class P> class Consumer {
   static constexpr Type accumulator = P::plan.accumulator;
@@ -40,6 +48,13 @@ public:
 
   GEMM_DEVICE void release(int stage) const {
     if (tells_) ptx::Mbarrier{empty_.address + 8 * stage}.arrive_in_cluster();
+  }
+
+  // For a stage that the warp's lanes have loaded from by themselves. Only some lanes arrive, and an arrival orders
+  // only their own loads.
+  GEMM_DEVICE void release_together(int stage) const {
+    __syncwarp();
+    release(stage);
   }
 
   // Where the warpgroup's operands start in a stage, as descriptors count addresses.
@@ -76,7 +91,6 @@ private:
   bool tells_;
   ptx::Mbarrier empty_;
 
-  // Only a descriptor's low word changes.
   template <Side side, bool k_major>
   [[nodiscard]] GEMM_DEVICE std::uint64_t describe(std::uint32_t start, int step) const {
     constexpr TileLayout layout = tile_layout(P::plan, side, k_major);
@@ -85,8 +99,7 @@ private:
     constexpr int step_units = k_major ? 2 : step_k * layout.row_bytes / 16;
     const unsigned atom_units = static_cast<unsigned>(pipeline.stages.atom_bytes[side == Side::a ? 0 : 1]) / 16;
     const unsigned row = start + (k_major ? step / steps_in_row * atom_units : 0);
-    return descriptor >> 32 << 32 |
-           (static_cast<std::uint32_t>(descriptor) + row + (k_major ? step % steps_in_row : step) * step_units);
+    return descriptor_at(descriptor, row, (k_major ? step % steps_in_row : step) * step_units);
   }
 };
 

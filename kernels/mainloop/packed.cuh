@@ -83,7 +83,7 @@ private:
       load(columns, left > 1 ? consumer.pipeline.stage() : stage);
       widen(first_run, columns, 0);
       ptx::wgmma_wait<0>();
-      consumer.release(current);
+      consumer.release_together(current);
 #pragma unroll
       for (int block = 0; block < blocks; ++block) {
         ptx::pin(running[block]);
@@ -117,13 +117,13 @@ private:
     constexpr TileLayout layout = tile_layout(P::plan, Side::a, true);
     constexpr std::uint64_t descriptor = layout.descriptor();
     // In a cluster, the address has the block's rank in its high bits.
-    const std::uint32_t start = ptx::shared_address(stage) % (1 << 18) / 16 + static_cast<std::uint32_t>(descriptor);
+    const std::uint32_t start = ptx::shared_address(stage) % (1 << 18) / 16;
     ptx::wgmma_fence();
 #pragma unroll
     for (int i = 0; i < steps_in_run * blocks; ++i)
       ptx::wgmma<ptx::WgmmaName<rows, Type::f32, Variant{type, type}>, RegisterOperandFlags>(
           sums[i % blocks], run[i],
-          descriptor >> 32 << 32 | (start + layout.element_offset(0, 16 * (first_step + i / blocks)) / 16),
+          descriptor_at(descriptor, start, layout.element_offset(0, 16 * (first_step + i / blocks)) / 16),
           accumulate || i >= blocks);
     ptx::wgmma_commit();
   }

@@ -137,7 +137,6 @@ GEMM_DEVICE void add_k_tile_natively(const char* stage, unsigned row, float (&su
       sums[i] += a(LaneLayout::row_offset(i)) * (at(b) + at(b + piece.atom_bytes()));
     }
   }
-  __syncwarp();
 }
 
 // The tensor cores truncate as they add. So each k-tile starts from 0 with its small products, and its sum is added in
@@ -151,7 +150,7 @@ GEMM_DEVICE void split_mainloop(Consumer<P>& consumer, int k_tiles, Accumulators
   constexpr int steps = 4;
   constexpr int parts = IsComplex<T> ? 2 : 1;
   const unsigned thread = threadIdx.x;
-  const unsigned row = consumer.group * 64 + thread / 32 % 4 * 16 + thread % 32 / 4;
+  const unsigned row = consumer.group * 64 + row_in_instruction(thread);
   const int first = layout.element_offset(row, thread % 4);
   constexpr int count = P::plan.instruction.n / 2;
   float sums[count] = {};
@@ -180,10 +179,9 @@ GEMM_DEVICE void split_mainloop(Consumer<P>& consumer, int k_tiles, Accumulators
     ptx::wgmma_fence();
 #pragma unroll
     for (int i = 0; i < 3 * steps; ++i) {
-      const std::uint32_t start = b + 2 * (i % steps) + (i / steps == 1 ? piece.atom_bytes() / 16 : 0);
+      const std::uint32_t further = 2 * (i % steps) + (i / steps == 1 ? piece.atom_bytes() / 16 : 0);
       ptx::wgmma<ptx::WgmmaName<P::plan.instruction.n, Type::f32, variant>, ptx::WgmmaFlags<Type::f32, variant>>(
-          run, (i < steps ? low : high)[i % steps],
-          piece.descriptor() >> 32 << 32 | (static_cast<std::uint32_t>(piece.descriptor()) + start), i > 0);
+          run, (i < steps ? low : high)[i % steps], descriptor_at(piece.descriptor(), b, further), i > 0);
     }
     ptx::wgmma_commit();
     ptx::wgmma_wait<0>();
@@ -193,7 +191,7 @@ GEMM_DEVICE void split_mainloop(Consumer<P>& consumer, int k_tiles, Accumulators
     for (int i = 0; i < count; ++i) doubled[i % 4] += 2 * fabsf(run[i]);
     const bool is_ordinary = __all_sync(~0U, doubled[0] + doubled[1] + (doubled[2] + doubled[3]) < INFINITY);
     update_in_place_if(!is_ordinary, [&] { add_k_tile_natively<P, a_k_major>(consumer.pipeline.stage(), row, sums); });
-    consumer.release(consumer.pipeline.index());
+    consumer.release_together(consumer.pipeline.index());
 #pragma unroll
     for (int i = 0; i < count; ++i)
       if (is_ordinary) sums[i] += run[i];

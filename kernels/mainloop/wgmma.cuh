@@ -27,8 +27,8 @@ GEMM_DEVICE void issue_k_tile_from_registers(const Consumer<P>& consumer, typena
                                              bool accumulate) {
   constexpr TileLayout layout = tile_layout(P::plan, Side::a, false);
   const unsigned thread = threadIdx.x;
-  const int first = layout.element_offset(
-      consumer.group * Consumer<P>::group_rows + thread / 32 % 4 * 16 + thread % 32 / 4, thread % 4);
+  const int first =
+      layout.element_offset(consumer.group * Consumer<P>::group_rows + row_in_instruction(thread), thread % 4);
   const auto starts = consumer.template locate_stage<variant>();
 #pragma unroll
   for (int step = 0; step < Consumer<P>::steps; ++step) {
@@ -42,6 +42,7 @@ GEMM_DEVICE void issue_k_tile_from_registers(const Consumer<P>& consumer, typena
     consumer.template issue_with<variant>(registers, a, starts, step, step > 0 || accumulate);
     ptx::wgmma_commit();
   }
+  __syncwarp(); // as in release_together, since the stage is released a k-tile later
 }
 
 // The tensor cores keep the accumulators for all of K.
@@ -126,8 +127,7 @@ template <class P> GEMM_DEVICE void pass_over(Consumer<P>& consumer, int k_tiles
   for (int k_tile = 0; k_tile < k_tiles; ++k_tile, consumer.pipeline.advance()) {
     consumer.turns.before(k_tile);
     consumer.pipeline.wait_until_full();
-    __syncwarp();
-    consumer.release(consumer.pipeline.index());
+    consumer.release_together(consumer.pipeline.index());
   }
   consumer.turns.pass();
 }

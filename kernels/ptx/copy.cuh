@@ -103,40 +103,4 @@ GEMM_DEVICE void store_matrices(bool transpose, std::uint32_t row, const std::ui
                : "memory");
 }
 
-// Rounds two floats into the halves of a register.
-template <class T> GEMM_DEVICE std::uint32_t pack(float low, float high) {
-  std::uint32_t pair = 0;
-  if constexpr (std::same_as<T, f16>) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  else asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  return pair;
-}
-
-// The same into the two bytes of a half.
-GEMM_DEVICE std::uint16_t pack_e4m3(float low, float high) {
-#if __CUDA_ARCH__ >= 890
-  std::uint16_t pair = 0;
-  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
-  return pair;
-#else
-  return reinterpret<std::uint16_t>(Vector<e4m3, 2>{low, high});
-#endif
-}
-
-// The low (0) or high (1) half of a register that `pack` made.
-template <class T> GEMM_DEVICE float unpack_half(std::uint32_t pair, int half) {
-  if constexpr (std::same_as<T, bf16>) return reinterpret<float>(half == 0 ? pair << 16 : pair & 0xffff0000);
-  float both[2];
-  asm("{ .reg .f16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
-      : "=f"(both[0]), "=f"(both[1])
-      : "r"(pair));
-  return both[half];
-}
-
-// Two e4m3 as such a register of f16, from sm89 on.
-GEMM_DEVICE std::uint32_t widen_e4m3(std::uint16_t pair) {
-  std::uint32_t wide = 0;
-  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(wide) : "h"(pair));
-  return wide;
-}
-
 } // namespace gemm::detail::ptx

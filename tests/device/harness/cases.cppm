@@ -33,6 +33,7 @@ struct Layout {
   bool conjugate = false;
   std::optional<Index> pitch{}; // replaces the pitch that the fields above give, even if lines then overlap
   bool pointer_array = false;   // the GPU finds the batches through pointers
+  bool read_in_chunks = false;  // of 16 bytes whatever its alignment, as a direct kernel reads
 };
 
 enum class Span { none, one, rows, columns };

@@ -1,4 +1,4 @@
-// Checks products on the GPU against gemm::reference. tests/device/README.md says how to run and to write tests.
+// Checks products on the GPU against gemm::reference. docs/testing.md says how to run and to write tests.
 module;
 #include <cstddef>
 #include <functional>

@@ -72,7 +72,8 @@ std::size_t image_bytes(const Layout& layout, Index rows, Index columns, Index b
   // memcheck takes cp.async to read a whole aligned chunk, even when it is told to stop at the operand's end.
   if (guard_bytes == 0 && layout.alignment != 1)
     elements += -elements & ((layout.alignment == 0 ? 128 / bits(layout.type) : layout.alignment) - 1);
-  return static_cast<std::size_t>(((layout.offset + elements) * bits(layout.type) + 7) / 8) + 2 * guard_bytes;
+  const Index bytes = ((layout.offset + elements) * bits(layout.type) + 7) / 8;
+  return static_cast<std::size_t>(bytes + (layout.read_in_chunks ? -bytes & 15 : 0)) + 2 * guard_bytes;
 }
 
 // The least and the greatest of some coordinates.

@@ -65,14 +65,15 @@ TEST_SUITE("small") {
   TEST_CASE("small: the direct kernels, and split precision") {
     Cases cases;
     constexpr Layout packed{.alignment = 1, .offset = 1};
+    constexpr Layout operand{.alignment = 1, .offset = 1, .read_in_chunks = true};
     for (const char* kernel :
          {"direct-1x1", "direct-4x1", "direct-2x2", "direct-4x4", "direct-shallow-1x1", "direct-shallow-8x1"})
       for (const Shape shape : {Shape{3, 5, 3, 50}, {37, 3, 201}})
         for (const Type type : {Type::f16, Type::f64}) {
           const Case test{
               .shape = shape,
-              .a = packed,
-              .b = packed,
+              .a = operand,
+              .b = operand,
               .d = packed,
               .beta = 2,
               .options = {.split_k = shape.k > 100 && !std::string_view(kernel).starts_with("direct-shallow") ? 2 : 1,
@@ -80,7 +81,8 @@ TEST_SUITE("small") {
           add(cases, {through_matmul()},
               Format{type}.into(type, in_layout(static_cast<int>(cases.size() * 3 / 2), test)));
         }
-    add(cases, kernels([](const Plan& plan) { return plan.split_precision; }), {.shape = {131, 35, 101}, .beta = 2});
+    add(cases, kernels([](const Plan& plan) { return plan.split_precision; }),
+        {.shape = {131, 35, 101}, .beta = 2, .options = {.max_sms = 1}}); // so that the pipeline wraps
     expect_tight(cases);
   }
 
@@ -117,6 +119,9 @@ TEST_SUITE("small") {
       add(cases, {route}, in_groups ? grouped(Grouping::gathered, {5, 0, 70}, test, 3) : test);
     };
     for (const Route& kernel : kernels(Group::block_scaled)) add_dense_or_grouped(kernel, {}, kernel.plan->gather);
+    for (const Route& kernel : kernels(Group::block_scaled))
+      if (const Plan& plan = *kernel.plan; !plan.gather) // a K long enough for each stage's scales to be replaced
+        add(cases, {kernel}, {.shape = {19, 40, Index{plan.stages + 1} * plan.tile.k}});
     const Case quantized = block_scaled_formats().front().into(Type::e4m3, {.d_block_scales = Layout{.alignment = 1}});
     for (const Route& kernel : kernels(Group::block_scaled))
       if (kernel.plan->d.type == Type::e4m3) add_dense_or_grouped(kernel, quantized, false);
@@ -137,10 +142,18 @@ TEST_SUITE("small") {
 
   TEST_CASE("small: pointer arrays and interleaved gates") {
     Cases cases;
-    for (const int alignment : {0, 1}) {
-      const Layout layout{.alignment = alignment, .pointer_array = true};
-      add(cases, {through_matmul()}, {.shape = {19, 21, 37, 3}, .a = layout, .b = layout, .d = layout, .beta = 2});
-    }
+    for (const int alignment : {0, 1})
+      for (const bool may_be_direct : {false, true}) {
+        const Layout d{.alignment = alignment, .pointer_array = true};
+        const Layout operand{.alignment = alignment, .pointer_array = true, .read_in_chunks = may_be_direct};
+        add(cases, {through_matmul()},
+            {.shape = {19, 21, 37, 3},
+             .a = operand,
+             .b = operand,
+             .d = d,
+             .beta = 2,
+             .options = {.batch_invariant = !may_be_direct}});
+      }
     add(cases, everywhere(),
         {.shape = {19, 42, 35}, .options = {.activation = Activation::swiglu, .interleaved_gates = true}});
     expect_tight(cases);
