@@ -37,10 +37,6 @@ Figure no_workspace_ratio(const Result& row) { return over_gemm(row.no_workspace
 Figure tflops(const Result& row) { return over_gemm(row.shape.operations() / 1e6, row); }
 Figure loss(const Result& row) { return row.gemm_us && row.best_us ? *row.gemm_us / *row.best_us - 1 : Figure{}; }
 
-std::string reduction_name(const gemm::Choice& choice) {
-  return std::string(choice.reduction == gemm::Reduction::automatic ? "none" : name(choice.reduction));
-}
-
 // The figures of the rows that are ok and have one.
 std::vector<double> figures(const std::vector<Result>& rows, Figure (*figure)(const Result&)) {
   std::vector<double> values;
@@ -68,8 +64,9 @@ export std::string choice_header() {
 export Cells to_cells(const Shape& shape, const gemm::Choice& choice) {
   const gemm::Cluster cluster = gemm::plan(choice.config).cluster;
   Cells cells = to_cells(shape);
-  cells.insert(cells.end(), {choice.kernel, std::to_string(cluster.m), std::to_string(cluster.n), flag(choice.swapped),
-                             std::to_string(choice.split_k), reduction_name(choice), fixed(choice.estimated_us, 3)});
+  cells.insert(cells.end(),
+               {choice.kernel, std::to_string(cluster.m), std::to_string(cluster.n), flag(choice.swapped),
+                std::to_string(choice.split_k), reduction_name(choice.reduction), fixed(choice.estimated_us, 3)});
   return cells;
 }
 
@@ -151,7 +148,7 @@ public:
                     if_chosen(std::format("{}x{}", cluster.m, cluster.n)),
                     if_chosen(flag(choice.swapped)),
                     if_chosen(std::to_string(choice.split_k)),
-                    if_chosen(reduction_name(choice)),
+                    if_chosen(reduction_name(choice.reduction)),
                     fixed(tflops(row), 2),
                     card_,
                     row.best_us ? describe(row.best) : "",

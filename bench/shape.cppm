@@ -7,6 +7,7 @@ module;
 #include <charconv>
 #include <format>
 #include <string>
+#include <utility>
 #include <vector>
 export module bench.shape;
 
@@ -17,13 +18,18 @@ export namespace bench {
 
 using gemm::Order, gemm::Type;
 
-std::string_view name(Mode mode) {
-  constexpr std::array names{
-      "none",       "bias_gelu",      "swiglu",      "fast_accumulation", "popcount_xor",       "residual",
-      "accumulate", "bias_gelu_keep", "swiglu_keep", "gelu_gradient",     "gelu_gradient_sums", "swiglu_gradient",
-      "amax",       "groups_m",       "gather",      "gather_swiglu",     "groups_k",           "pointer_array",
-      "bias",       "split_precision"};
-  return names.at(static_cast<std::size_t>(mode));
+// In the order of Mode.
+inline constexpr std::array mode_names{
+    "none",       "bias_gelu",      "swiglu",      "fast_accumulation", "popcount_xor",       "residual",
+    "accumulate", "bias_gelu_keep", "swiglu_keep", "gelu_gradient",     "gelu_gradient_sums", "swiglu_gradient",
+    "amax",       "groups_m",       "gather",      "gather_swiglu",     "groups_k",           "pointer_array",
+    "bias",       "split_precision"};
+
+std::string_view name(Mode mode) { return mode_names.at(static_cast<std::size_t>(mode)); }
+
+// As files spell it.
+std::string reduction_name(gemm::Reduction reduction) {
+  return std::string(reduction == gemm::Reduction::automatic ? "none" : name(reduction));
 }
 
 struct Shape {
@@ -64,6 +70,10 @@ Enum parse_name(std::string_view field, const std::string& text, std::initialize
   fail("{} is '{}', but it must be one of {}", field, text, names);
 }
 
+template <std::size_t... all> Mode parse_mode(const std::string& text, std::index_sequence<all...> /*modes*/) {
+  return parse_name("mode", text, {static_cast<Mode>(all)...});
+}
+
 std::int64_t parse_count(std::string_view field, const std::string& text, std::int64_t least = 1) {
   constexpr std::int64_t most = 1 << 30;
   const char* const end = text.data() + text.size();
@@ -102,28 +112,7 @@ Shape parse_formats(const ShapeText& text) {
          text.layouts);
   std::ranges::transform(layouts, shape.orders.begin(),
                          [](char letter) { return letter == 't' ? Order::row_major : Order::column_major; });
-  if (!text.mode.empty())
-    shape.mode = parse_name("mode", text.mode,
-                            {Mode::none,
-                             Mode::bias_gelu,
-                             Mode::swiglu,
-                             Mode::fast_accumulation,
-                             Mode::popcount_xor,
-                             Mode::residual,
-                             Mode::accumulate,
-                             Mode::bias_gelu_keep,
-                             Mode::swiglu_keep,
-                             Mode::gelu_gradient,
-                             Mode::gelu_gradient_sums,
-                             Mode::swiglu_gradient,
-                             Mode::amax,
-                             Mode::groups_m,
-                             Mode::gather,
-                             Mode::gather_swiglu,
-                             Mode::groups_k,
-                             Mode::pointer_array,
-                             Mode::bias,
-                             Mode::split_precision});
+  if (!text.mode.empty()) shape.mode = parse_mode(text.mode, std::make_index_sequence<mode_names.size()>{});
   return shape;
 }
 

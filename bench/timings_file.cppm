@@ -127,9 +127,7 @@ export void write_timings(const Timings& timings, const std::string& path) {
       Cells cells = &way == &recorded.candidates.front().way ? key : Cells(key.size());
       cells.insert(cells.end(),
                    {way.kernel, std::to_string(way.cluster.m), std::to_string(way.cluster.n), way.swapped ? "1" : "0",
-                    std::to_string(way.split_k),
-                    std::string(way.reduction == gemm::Reduction::automatic ? "none" : name(way.reduction)),
-                    std::format("{:.4g}", us)});
+                    std::to_string(way.split_k), reduction_name(way.reduction), std::format("{:.4g}", us)});
       file.write(cells);
     }
 }
