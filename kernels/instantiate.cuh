@@ -49,10 +49,9 @@ template <Config config, class Functor, bool flexible> KernelCode instantiate() 
                 require_epilogue<Functor, ElementOf<value_type(verdict.ok() ? config.d.type : Type::f32)>>()) {
     using P = Policy<config, Functor, flexible>;
     KernelCode code{.reduce = reducing_kernel_address<P>(), .has_functor = P::build.has_functor};
-    using Value = ElementOf<value_type(flexible && config.d.type == Type::s32 ? Type::f32 : config.d.type)>;
-    if constexpr (std::floating_point<Value> && config.groups == Groups::none)
+    if constexpr (constexpr Type value = training_type(P::build); value != Type::automatic)
       code.reduce_for_training = reinterpret_cast<const void*>(
-          reduce_for_training_kernel<typename P::Partial, typename P::Sum, Value, P::fixed_output, Functor>);
+          reduce_for_training_kernel<typename P::Partial, typename P::Sum, ElementOf<value>, P::fixed_output, Functor>);
     collect_kernels<P>(code);
     return code;
   } else {

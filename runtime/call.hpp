@@ -35,12 +35,19 @@ inline Status validate_for_gpu(const Problem& problem) {
   return invalid("D has ", blocks, " blocks of 16 x 8 elements: the limit is ", max_work_items);
 }
 
-// The checks on the pointers of a valid problem with something to write, then the GPU that the call may use.
+// Makes the checks on a call's pointers, and finds its context. A DeviceMatrix holds no memory when there is no GPU, so
+// if a pointer `lacks_memory`, that is the cause to report.
+Status begin_call(bool lacks_memory, auto validate_pointers, const Context*& context) {
+  if (lacks_memory) GEMM_TRY(current_context(context));
+  GEMM_TRY(validate_pointers());
+  return current_context(context);
+}
+
+inline bool lacks_memory(const AnyView& view) { return view.memory == Memory::device && view.data() == nullptr; }
+
+// The same for a valid problem with something to write, and then the GPU that the call may use.
 inline Status begin_call(const Problem& problem, const Context*& context, Gpu& gpu) {
-  // A DeviceMatrix holds no memory when there is no GPU, and that is the cause to report.
-  if (problem.d.memory == Memory::device && problem.d.data() == nullptr) GEMM_TRY(current_context(context));
-  GEMM_TRY(validate_addresses(problem, Memory::device));
-  GEMM_TRY(current_context(context));
+  GEMM_TRY(begin_call(lacks_memory(problem.d), [&] { return validate_addresses(problem, Memory::device); }, context));
   return available_gpu(*context, problem.options, gpu);
 }
 

@@ -1,6 +1,7 @@
 #include "config_text.hpp"
 
 #include "../modules/core/api/fields.hpp"
+#include "../modules/core/contract/planning.hpp"
 #include "architectures.hpp"
 #include "call.hpp"
 #include "shape_of.hpp"
@@ -136,10 +137,9 @@ Status read_config_for(std::string_view words, Problem& problem, Config& config)
   auto& [a, b, d, options] = problem;
   Gpu gpu;
   GEMM_TRY(gpu_for(options, gpu));
-  GEMM_TRY(require_architecture(gpu));
   config = {.arch = gpu.arch == Arch::sm86 && holds(Arch::sm80) ? gpu.arch : *kernels_for(gpu.arch),
-            .a = {options.tf32 ? Type::tf32 : a.type, a.order},
-            .b = {options.tf32 ? Type::tf32 : b.type, b.order},
+            .a = {problem.multiplied_as(a), a.order},
+            .b = {problem.multiplied_as(b), b.order},
             .d = {d.type, d.order},
             .fast_accumulation = options.fast_accumulation,
             .groups = options.groups,

@@ -41,6 +41,11 @@ struct LaunchShape {
   int blocks_in_cluster = 1;
 };
 
+// The blocks of a kernel that strides over its work: those `wanted`, up to `per_sm` for each SM, or up to max_sms.
+inline int striding_blocks(const Context& context, const Options& options, Index wanted, int per_sm) {
+  return static_cast<int>(min(wanted, options.max_sms > 0 ? options.max_sms : per_sm * context.gpu.sms));
+}
+
 Status launch_kernel(const Context& context, KernelAddress kernel, LaunchShape shape, const Options& options,
                      std::initializer_list<const void*> arguments);
 

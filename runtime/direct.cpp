@@ -21,7 +21,7 @@ struct Step {
 
   static Step within(int room, const Problem& problem, const DirectTiling& tiling) {
     const auto lines = [&](const AnyView& view, Index extent) {
-      return extent * (view.batches > 1 && view.batch_stride != 0 ? tiling.batches : 1);
+      return extent * (is_batched(view) ? tiling.batches : 1);
     };
     const Index all_lines = lines(problem.a, min(tiling.rows(), problem.m())) + //
                             lines(problem.b, min(tiling.columns(), problem.n()));
@@ -58,8 +58,8 @@ Status launch_sum(const Context& context, const Gpu& gpu, const Problem& problem
 }
 
 int variant_of(const Problem& problem) {
-  const auto read_as = [&](const AnyView& view) { return problem.options.tf32 ? Type::tf32 : view.type; };
-  return DirectVariants(format(problem.a.type).accumulator).find(read_as(problem.a), read_as(problem.b));
+  return DirectVariants(format(problem.a.type).accumulator)
+      .find(problem.multiplied_as(problem.a), problem.multiplied_as(problem.b));
 }
 
 Status launch_shallow(const Context& context, const Gpu& gpu, const Problem& problem, const Shape& shape, Patch patch) {

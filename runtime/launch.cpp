@@ -45,8 +45,8 @@ Status launch_multiply(const Context& context, const KernelSet& set, const void*
 
 int reducing_blocks(const Context& context, const Options& options, const ReduceArguments& arguments) {
   constexpr int warps = ReduceArguments::threads / 32;
-  const int most = options.max_sms > 0 ? options.max_sms : 16 * context.gpu.sms;
-  return min(ceil_div(arguments.tiles, warps), options.amax.given() ? min(most, max_reducing_warps / warps) : most);
+  const int blocks = striding_blocks(context, options, ceil_div(arguments.tiles, warps), 16);
+  return options.amax.given() ? min(blocks, max_reducing_warps / warps) : blocks;
 }
 
 // Combines the parts that `warps` warps have left.
@@ -55,19 +55,18 @@ Status launch_total(const Context& context, const Problem& problem, const Tally&
   const Index groups = ceil_div(tally.length, TotalArguments::width) * problem.d.batches;
   const TotalArguments arguments{tally, groups, warps, term_of(options.sums, Term::Use::tally),
                                  term_of(options.amax, Term::Use::tally)};
-  const Index blocks =
-      min(groups + (options.amax.given() ? 1 : 0), options.max_sms > 0 ? options.max_sms : 4 * context.gpu.sms);
+  const int blocks = striding_blocks(context, options, groups + (options.amax.given() ? 1 : 0), 4);
   if (blocks == 0) return {};
-  return launch_kernel(context, total_kernel_address(value_type(problem.d.type)),
-                       {static_cast<int>(blocks), TotalArguments::threads}, options, {&arguments});
+  return launch_kernel(context, total_kernel_address(value_type(problem.d.type)), {blocks, TotalArguments::threads},
+                       options, {&arguments});
 }
 
 Status launch_quantizing_reduce(const Context& context, const Launch& how, const Options& options) {
   const QuantizingReduceArguments arguments(how);
   const Index ragged = Index{max(arguments.blocks.ends.count - 1, 0)} * arguments.blocks.columns.value;
-  const Index blocks = min(arguments.count() + ragged, options.max_sms > 0 ? options.max_sms : 4 * context.gpu.sms);
-  return launch_kernel(context, quantizing_reduce_kernel_address(),
-                       {static_cast<int>(blocks), QuantizingReduceArguments::threads}, options, {&arguments});
+  const int blocks = striding_blocks(context, options, arguments.count() + ragged, 4);
+  return launch_kernel(context, quantizing_reduce_kernel_address(), {blocks, QuantizingReduceArguments::threads},
+                       options, {&arguments});
 }
 
 Status launch_reduce(const Context& context, const KernelSet& set, const void* functor, const Launch& how,

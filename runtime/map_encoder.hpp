@@ -18,7 +18,7 @@ public:
 
   void encode(TensorMap& map, const AnyView& view, Type type, BoxShape box) override {
     const int size = bytes(type);
-    const bool batched = view.batches > 1 && view.batch_stride != 0;
+    const bool batched = is_batched(view);
     const auto wide = [](Index value) { return static_cast<cuuint64_t>(value); };
     const Index batches = box.ragged ? view.lines() : batched ? view.batches : 1;
     const cuuint64_t extents[] = {wide(view.line_length()), wide(view.lines()), wide(batches)};

@@ -1,10 +1,11 @@
 // matmul: it carries out the chooser's decision, panel by panel.
-#include "packed/matmul.hpp"
 #include "../modules/core/api/library.hpp"
 #include "call.hpp"
 #include "chooser/chooser.hpp"
 #include "compiler/own_kernels.hpp"
 #include "compiler/sources.hpp"
+#include "packed/arranged_a.hpp"
+#include "packed/expansion.hpp"
 #include "scratch.hpp"
 #include "shape_of.hpp"
 
@@ -57,6 +58,11 @@ Status carry_out(const Context& context, const Gpu& gpu, const Decision& decisio
     return launch_direct(context, gpu, problem, decision.shape, decision.direct, scratch);
   if (decision.panels.launch_offset == 0 && decision.panels.count == 1)
     return launch(context, set, &functor, problem, decision.shape, decision.tiling, scratch);
+  if (problem.b.is_packed()) {
+    const ArrangedA a(problem, false);
+    GEMM_TRY(a.copy(context, scratch));
+    return launch(context, set, &functor, a.product(scratch), decision.shape, decision.tiling, scratch + a.bytes());
+  }
 
   // Replaces an operand with its copy, which is made anew unless the last panel left the same one.
   AnyView copied[2];
@@ -89,27 +95,15 @@ Status carry_out(const Context& context, const Gpu& gpu, const Decision& decisio
   return {};
 }
 
-// The given GPU, or else the current one, as far as the call may use it.
-Status gpu_to_choose_for(const Problem& problem, const Gpu* given, Gpu& gpu) {
-  GEMM_TRY(validate_for_gpu(problem));
-  if (given == nullptr) return problem.d.empty() ? Status{} : gpu_for(problem.options, gpu);
-  if (given->sms < 1 || given->sms > 4096 || !(given->memory_gb_per_s > 0))
-    return invalid("a Gpu needs from 1 to 4096 SMs, and a bandwidth above 0");
-  gpu = limited_to(*given, problem.options.max_sms);
-  return {};
-}
-
+// For the given GPU, or else the current one, as far as the call may use it.
 Status decide_for(const Problem& problem, const Gpu* given, Gpu& gpu, Decision& decision) {
-  GEMM_TRY(gpu_to_choose_for(problem, given, gpu));
-  return problem.d.empty() ? Status{} : decide(problem, gpu, decision);
-}
-
-bool has_packed_weights(const Problem& problem) { return problem.b.is_packed() && !problem.d.empty(); }
-
-Status choices_for_packed(const Problem& problem, const Gpu* given, bool all, std::vector<Choice>& choices) {
-  Gpu gpu;
-  GEMM_TRY(gpu_to_choose_for(problem, given, gpu));
-  return packed_choices(problem, gpu, all, choices);
+  GEMM_TRY(validate_for_gpu(problem));
+  if (given != nullptr && (given->sms < 1 || given->sms > 4096 || !(given->memory_gb_per_s > 0)))
+    return invalid("a Gpu needs from 1 to 4096 SMs, and a bandwidth above 0");
+  if (problem.d.empty()) return {};
+  if (given == nullptr) GEMM_TRY(gpu_for(problem.options, gpu));
+  else gpu = limited_to(*given, problem.options.max_sms);
+  return decide(problem, gpu, decision);
 }
 
 } // namespace
@@ -122,9 +116,9 @@ Status matmul(const Problem& problem, const Choice* forced) {
   Gpu gpu;
   GEMM_TRY(begin_call(problem, context, gpu));
   if (problem.changes_nothing()) return {};
-  if (has_packed_weights(problem)) return packed_matmul(*context, gpu, problem, forced);
   Decision decision;
   GEMM_TRY(forced != nullptr ? find_decision(problem, gpu, *forced, decision) : decide(problem, gpu, decision));
+  if (decision.expands) return multiply_expanded(*context, gpu, problem, forced);
   const auto carry_out_with = [&](const KernelSet& set, const auto& functor) {
     Scratch scratch;
     GEMM_TRY(scratch.acquire(*context, problem, static_cast<std::size_t>(decision.workspace_bytes)));
@@ -135,31 +129,21 @@ Status matmul(const Problem& problem, const Choice* forced) {
   if (epilogue == nullptr) return carry_out_with(decision.kernel->set, Identity{});
   const KernelSet* set = nullptr;
   GEMM_TRY(own_kernels(config_for(decision), epilogue, decision.swapped, set));
-  if (problem.reads_operands()) // a Config's stages may be fewer than the built-in kernel's
-    GEMM_TRY(explain(make_tiling(set->build, decision.strategy, decision.shape, gpu, decision.tiling), decision.tiling,
-                     set->build.plan, decision.shape));
-  decision.workspace_bytes = decision.panels.launch_offset + decision.tiling.workspace_bytes;
   return carry_out_with(*set, functor_of(*epilogue));
 }
 
 Status workspace_needed(const Problem& problem, std::size_t& bytes) {
-  if (has_packed_weights(problem)) {
-    const Choice choice = choose(problem, nullptr);
-    if (choice.status) bytes = choice.workspace_bytes;
-    return choice.status;
-  }
   Gpu gpu;
   Decision decision;
   GEMM_TRY(decide_for(problem, nullptr, gpu, decision));
-  bytes = static_cast<std::size_t>(decision.workspace_bytes);
-  return {};
+  const Choice choice = decision.expands
+                            ? describe_expansion(problem, gpu)
+                            : Choice{.workspace_bytes = static_cast<std::size_t>(decision.workspace_bytes)};
+  if (choice.status) bytes = choice.workspace_bytes;
+  return choice.status;
 }
 
 Choice choose(const Problem& problem, const Gpu* given) {
-  if (std::vector<Choice> choices; has_packed_weights(problem)) {
-    const Status status = choices_for_packed(problem, given, false, choices);
-    return status.ok() ? choices.front() : Choice{.status = status};
-  }
   Gpu gpu;
   Decision decision;
   const Status status = decide_for(problem, given, gpu, decision);
@@ -167,15 +151,14 @@ Choice choose(const Problem& problem, const Gpu* given) {
 }
 
 std::vector<Choice> candidates(const Problem& problem, const Gpu* given) {
-  if (std::vector<Choice> choices; has_packed_weights(problem))
-    return choices_for_packed(problem, given, true, choices) ? choices : std::vector<Choice>{};
   Gpu gpu;
   std::vector<Decision> decisions(1);
   if (!decide_for(problem, given, gpu, decisions[0])) return {};
   if (!problem.d.empty() && problem.reads_operands()) add_other_decisions(problem, gpu, decisions);
   std::vector<Choice> choices;
   choices.reserve(decisions.size());
-  for (const Decision& decision : decisions) choices.push_back(describe(decision, problem, gpu));
+  for (const Decision& decision : decisions)
+    if (Choice choice = describe(decision, problem, gpu); choice.status) choices.push_back(std::move(choice));
   return choices;
 }
 

@@ -4,7 +4,6 @@
 #include "../modules/core/api/formula_of.hpp"
 #include "../modules/core/api/library.hpp"
 #include "../modules/core/api/quantization.hpp"
-#include "architectures.hpp"
 #include "call.hpp"
 
 namespace gemm::detail {
@@ -42,11 +41,7 @@ Status quantize(const AnyView& x, const AnyMutableView& values, const AnyMutable
   GEMM_TRY(validate(call));
   if (x.empty()) return {};
   const Context* context = nullptr;
-  // A DeviceMatrix holds no memory when there is no GPU, and that is the cause to report.
-  if (x.memory == Memory::device && x.data() == nullptr) GEMM_TRY(current_context(context));
-  GEMM_TRY(validate_addresses(call, Memory::device));
-  GEMM_TRY(current_context(context));
-  GEMM_TRY(require_architecture(context->gpu));
+  GEMM_TRY(begin_call(lacks_memory(x), [&] { return validate_addresses(call, Memory::device); }, context));
   return launch_quantize(*context, x.order == Order::row_major ? call : call.transposed(), stream);
 }
 

@@ -35,10 +35,8 @@ Status repack(const Context& context, const Options& options, const AnyView& sou
                             .lines = Divisor(static_cast<int>(copy.lines())),
                             .runs_in_line = Divisor(static_cast<int>(ceil_div(chunks_in_line, run))),
                             .chunks = static_cast<int>(chunks)};
-  const Index blocks =
-      min(ceil_div(chunks, repack_threads), options.max_sms > 0 ? options.max_sms : 64 * context.gpu.sms);
-  return launch_kernel(context, repack_kernel_address(), {static_cast<int>(blocks), repack_threads}, options,
-                       {&params});
+  const int blocks = striding_blocks(context, options, ceil_div(chunks, repack_threads), 64);
+  return launch_kernel(context, repack_kernel_address(), {blocks, repack_threads}, options, {&params});
 }
 
 } // namespace gemm::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../../modules/core/contract/parts.hpp"
+#include "../../modules/core/contract/planning.hpp"
 #include "steering.cuh"
 
 namespace gemm::detail {

@@ -29,12 +29,7 @@ template struct gemm::detail::BuiltInUnit<gemm::Arch::sm@arch@, @unit@>;\n")
 endfunction()
 
 if(GEMM_BUILT_INS AND GEMM_ARCH MATCHES "90|all")
-  gemm_add_built_ins(90 built_in_list.hpp 14 90a-real)
-  foreach(unit 0 1) # as many as runtime/packed/kernel_list.hpp says
-    set(source ${PROJECT_BINARY_DIR}/built_ins/packed_${unit}.cu)
-    file(CONFIGURE OUTPUT ${source} @ONLY CONTENT "#include <packed.cuh>\ntemplate struct gemm::detail::PackedUnit<@unit@>;\n")
-    target_sources(gemm_built_ins_sm90 PRIVATE ${source})
-  endforeach()
+  gemm_add_built_ins(90 built_in_list.hpp 16 90a-real)
 endif()
 if(GEMM_BUILT_INS AND GEMM_ARCH MATCHES "80|all")
   gemm_add_built_ins(80 older_lists.hpp 8 80)

@@ -6,12 +6,13 @@
 namespace gemm::detail {
 
 template <> struct BuiltInList<Arch::sm90> : KernelList {
-  constexpr BuiltInList() : KernelList{Arch::sm90, 14} {
+  constexpr BuiltInList() : KernelList{Arch::sm90, 16} {
     add_hopper();
     add_grouped();
     add_common();
     add_wide();
     add_block_scaled();
+    add_packed();
   }
 
 private:
@@ -68,6 +69,17 @@ private:
       in_groups(per_block(cooperative(Type::e4m3, {128, 256})), Groups::along_m, gather);
       in_groups(per_column(cooperative(Type::e5m2, {128, 128})), Groups::along_m, gather);
     }
+  }
+
+  // Each serves f16 and bf16, and every type of weight: its stages have room for the widest codes.
+  constexpr Config& packed(int m) {
+    return configs[count++] = {
+               .arch = arch, .a = {Type::f16}, .d = {Type::f32}, .tile = {m, 128}, .weights = WeightType::int8};
+  }
+
+  constexpr void add_packed() {
+    for (const int m : {16, 32, 64, 128, 256}) packed(m);
+    for (const int m : {16, 32, 64, 128}) in_groups(packed(m), Groups::along_m);
   }
 
   constexpr void add_hopper() {

@@ -14,7 +14,7 @@ namespace {
                                 : plan.split_precision       ? "split"
                                 : plan.loader == Loader::tma ? name(plan.schedule)
                                                              : "cp-async";
-  return text(config.a.type, "-", kind, "-", plan.tile.m, "x", plan.tile.n,
+  return text(widens(plan) ? text("packed") : text(config.a.type, "-", kind), "-", plan.tile.m, "x", plan.tile.n,
               plan.math != Math::wgmma ? ""
               : config.stages != 0     ? text("-s", config.stages)
               : config.tile.k != 0     ? text("-k", config.tile.k)
@@ -86,7 +86,8 @@ std::vector<BuiltIn> built_in_kernels() {
   Gpu gpu;
   const Arch arch = current_gpu(gpu).ok() ? gpu.arch : build_arch;
   std::vector<BuiltIn> kernels;
-  for (const BuiltInKernel& kernel : built_in_table(arch)) kernels.push_back({kernel.name, kernel.config});
+  for (const BuiltInKernel& kernel : built_in_table(arch))
+    if (!widens(kernel.config)) kernels.push_back({kernel.name, kernel.config}); // those that take any two matrices
   return kernels;
 }
 

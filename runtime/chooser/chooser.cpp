@@ -19,7 +19,7 @@ public:
     std::unique_ptr<Set>& set = sets_[hash >> (64 - index_bits)];
     if (set == nullptr) set = std::make_unique<Set>();
     for (const Entry& entry : set->entries) {
-      if (entry.decision.kernel == nullptr || entry.request != request || !same(entry.gpu, gpu)) continue;
+      if (entry.request != request || !same(entry.gpu, gpu)) continue;
       decision = entry.decision;
       return {};
     }
@@ -53,11 +53,12 @@ Status make_request(const Problem& problem, const Gpu& gpu, std::string_view nam
     return unsupported("gemm was built with GEMM_BUILT_INS off, so it has only run<config>");
   const BuiltInKernel* kernel = name.empty() ? nullptr : find_built_in(name, gpu.arch);
   if (kernel == nullptr && !name.empty()) return invalid("there is no built-in kernel named ", name);
-  request = request_of(problem, kernel, workspace_limit);
+  request = request_of(problem, kernel);
   return {};
 }
 
 bool same_way(const Decision& a, const Decision& b) {
+  if (a.expands || b.expands) return a.expands == b.expands;
   return a.kernel == b.kernel && a.swapped == b.swapped && a.strategy.cluster == b.strategy.cluster &&
          a.strategy.slices == b.strategy.slices && a.strategy.split == b.strategy.split;
 }
@@ -67,10 +68,10 @@ bool same_way(const Decision& a, const Decision& b) {
 Status within_workspace(const Problem& problem, Request request, Decision& decision, auto find) {
   Status status = find(request, decision);
   const Options& options = problem.options;
-  const auto room = static_cast<Index>(min(options.workspace.bytes, std::size_t{INT64_MAX}));
+  const auto room = problem.room();
   const bool forced = options.split_k > 1 || options.reduction == Reduction::stream_k;
   if (options.workspace.data == nullptr || forced || (status && decision.workspace_bytes <= room)) return status;
-  request.room = min(room, workspace_limit);
+  request.room = min(room, request.room);
   Decision smaller;
   if (!find(request, smaller) || smaller.workspace_bytes > room) return status;
   decision = smaller;
@@ -100,9 +101,10 @@ Status find_decision(const Problem& problem, const Gpu& gpu, const Choice& choic
   if (!problem.reads_operands()) return decide(problem, gpu, decision);
   Request request;
   GEMM_TRY(make_request(problem, gpu, problem.options.kernel, request));
-  const Decision wanted{find_built_in(choice.kernel, gpu.arch),
-                        choice.swapped,
-                        {choice.config.cluster, choice.split_k, split_of(choice.reduction)}};
+  const Decision wanted{.kernel = find_built_in(choice.kernel, gpu.arch),
+                        .swapped = choice.swapped,
+                        .strategy = {choice.config.cluster, choice.split_k, split_of(choice.reduction)},
+                        .expands = problem.b.is_packed() && choice.repacks_b};
   // Naming the kernel shortens the search, but batch_invariant compares kernels with each other.
   if (request.kernel == nullptr && !request.shape.batch_invariant) request.kernel = wanted.kernel;
   return within_workspace(problem, request, decision, [&](const Request& asked, Decision& found) {
@@ -110,7 +112,7 @@ Status find_decision(const Problem& problem, const Gpu& gpu, const Choice& choic
     GEMM_TRY(search_all(problem, asked, gpu, all));
     for (const Decision& each : all)
       if (same_way(each, wanted)) return found = each, Status{};
-    return invalid("the Choice is not one of the candidates for these arguments");
+    return not_a_candidate();
   });
 }
 

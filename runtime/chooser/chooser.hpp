@@ -20,6 +20,8 @@ struct Decision {
   DirectTiling direct{}; // in its place, for a direct kernel
   Index workspace_bytes = 0;
   double estimated_us = 0;
+  WeightType weights = WeightType::none; // that the kernel widens
+  bool expands = false; // in place of all the above: packed weights become 16-bit panels, each with its own decision
 };
 
 // For a valid problem with something to write. Each thread remembers its recent answers.
@@ -28,12 +30,15 @@ Status decide(const Problem& problem, const Gpu& gpu, Decision& decision);
 // Appends every other decision that can run the problem, the fastest first.
 void add_other_decisions(const Problem& problem, const Gpu& gpu, std::vector<Decision>& decisions);
 
+inline Status not_a_candidate() { return invalid("the Choice is not one of the candidates for these arguments"); }
+
 // The decision that `choice` describes.
 Status find_decision(const Problem& problem, const Gpu& gpu, const Choice& choice, Decision& decision);
 
 // The decision's kernel as a Config, for the problem's types and orders.
 Config config_for(const Decision& decision);
 
+// Its status is not ok only if the decision expands weights, and no kernel can multiply them then.
 Choice describe(const Decision& decision, const Problem& problem, const Gpu& gpu);
 
 } // namespace gemm::detail

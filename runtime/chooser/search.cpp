@@ -1,9 +1,12 @@
 #include "search.hpp"
 
+#include "../compiler/own_kernels.hpp"
+#include "../packed/arranged_a.hpp"
 #include "../shape_of.hpp"
 #include "direct_search.hpp"
 #include "group_costs.hpp"
 #include "kernel_list.hpp"
+#include "packed_search.hpp"
 
 #include <algorithm>
 #include <span>
@@ -48,10 +51,28 @@ Cluster widest_cluster(const Decision& decision) {
   return {1, 1};
 }
 
+Request plain_request(const Problem& problem, const BuiltInKernel* kernel, Index room) {
+  const Options& options = problem.options;
+  const Shape shape = shape_of(problem);
+  return {.shape = shape,
+          .swapped = shape.whole_inputs > 0 || shape.trains() ? shape_of(transposed(problem)) : Shape{},
+          .types = {problem.multiplied_as(problem.a), problem.multiplied_as(problem.b)},
+          .alignment_bits = {alignment_bits(problem.a), alignment_bits(problem.b)},
+          .pointer_arrays = {problem.a.is_pointer_array(), problem.b.is_pointer_array()},
+          .reads_operands = problem.reads_operands(),
+          .fast_accumulation = options.fast_accumulation,
+          .split_precision = options.split_precision,
+          .popcount = options.popcount,
+          .split_k = options.split_k,
+          .reduction = options.reduction,
+          .kernel = kernel != nullptr && kernel->is_direct() && !problem.reads_operands() ? nullptr : kernel,
+          .room = room};
+}
+
 class Search {
 public:
   Search(const Problem& problem, const Request& request, const Gpu& gpu)
-      : requests_{request, request_of(transposed(problem), request.kernel, request.room)}, gpu_(gpu) {
+      : requests_{request, plain_request(transposed(problem), request.kernel, request.room)}, gpu_(gpu) {
     list_bases();
   }
 
@@ -178,7 +199,7 @@ private:
     const Plan* first = nullptr;
     for (const BuiltInKernel& kernel : built_in_table(gpu_.arch)) {
       const Plan& plan = kernel.set.build.plan;
-      if (kernel.is_direct() || (r.kernel != nullptr && r.kernel != &kernel)) continue;
+      if (kernel.is_direct() || widens(plan) || (r.kernel != nullptr && r.kernel != &kernel)) continue;
       if (plan.split_precision && (!r.split_precision || (r.kernel == nullptr && r.shape.k < least_split_k))) continue;
       if (plan.shared.total_bytes > gpu_.shared_bytes || (plan.fast_accumulation && !r.fast_accumulation)) continue;
       if (!suits_groups(plan, r.shape) || has_block_scales(plan) != (r.shape.scale_rows > 0)) continue;
@@ -287,28 +308,34 @@ private:
   }
 };
 
+// An epilogue's text is compiled into a Config's kernel, which may have fewer stages or parts than the built-in one.
+Status tile_for_text(const Gpu& gpu, Decision& decision) {
+  if (!decision.shape.has_text_epilogue || decision.tiling.blocks == 0) return {};
+  const Config config = config_for(decision);
+  GEMM_TRY(require_valid(config));
+  const Build build{make_plan(config), false, true};
+  const Obstacle obstacle = make_tiling(build, decision.strategy, decision.shape, gpu, decision.tiling);
+  decision.workspace_bytes = decision.panels.launch_offset + decision.tiling.workspace_bytes;
+  return explain(obstacle, decision.tiling, build.plan, decision.shape);
+}
+
 } // namespace
 
-Request request_of(const Problem& problem, const BuiltInKernel* kernel, Index room) {
-  const Options& options = problem.options;
-  const Shape shape = shape_of(problem);
-  return {.shape = shape,
-          .swapped = shape.whole_inputs > 0 || shape.trains() ? shape_of(transposed(problem)) : Shape{},
-          .types = {options.tf32 ? Type::tf32 : problem.a.type, options.tf32 ? Type::tf32 : problem.b.type},
-          .alignment_bits = {alignment_bits(problem.a), alignment_bits(problem.b)},
-          .pointer_arrays = {problem.a.is_pointer_array(), problem.b.is_pointer_array()},
-          .reads_operands = problem.reads_operands(),
-          .fast_accumulation = options.fast_accumulation,
-          .split_precision = options.split_precision,
-          .popcount = options.popcount,
-          .split_k = options.split_k,
-          .reduction = options.reduction,
-          .kernel = kernel != nullptr && kernel->is_direct() && !problem.reads_operands() ? nullptr : kernel,
-          .room = room};
+Request request_of(const Problem& problem, const BuiltInKernel* kernel) {
+  if (!problem.b.is_packed()) return plain_request(problem, kernel, workspace_limit);
+  const ArrangedA arranged(problem, false);
+  Request request = plain_request(arranged.product(nullptr), kernel, problem.room());
+  request.packing = problem.b.packing;
+  request.arranged_bytes = arranged.bytes();
+  return request;
 }
 
 Status search_best(const Problem& problem, const Request& request, const Gpu& gpu, Decision& best) {
-  if (Search(problem, request, gpu).find_best(best)) {
+  if (request.packing) {
+    GEMM_TRY(search_best_packed(request, gpu, best));
+    return tile_for_text(gpu, best);
+  }
+  if (Search(problem, request, gpu).find_best(best) && tile_for_text(gpu, best)) {
     improve_with_direct(problem, request, gpu, best);
     return {};
   }
@@ -319,8 +346,13 @@ Status search_best(const Problem& problem, const Request& request, const Gpu& gp
 }
 
 Status search_all(const Problem& problem, const Request& request, const Gpu& gpu, std::vector<Decision>& all) {
-  list_direct(problem, request, gpu, all);
-  return Search(problem, request, gpu).list_all(all);
+  std::vector<Decision> found;
+  if (!request.packing) list_direct(problem, request, gpu, found);
+  GEMM_TRY(request.packing ? search_all_packed(request, gpu, found) : Search(problem, request, gpu).list_all(found));
+  Status status;
+  for (Decision& decision : found)
+    if (status = tile_for_text(gpu, decision); status.ok()) all.push_back(decision);
+  return all.empty() ? status : Status{};
 }
 
 } // namespace gemm::detail

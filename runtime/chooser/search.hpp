@@ -22,11 +22,13 @@ struct Request {
   Reduction reduction = Reduction::automatic;
   const BuiltInKernel* kernel = nullptr; // if one was asked for
   Index room = workspace_limit;          // for scratch memory
+  Packing packing{};
+  Index arranged_bytes = 0; // of the copy of A that a kernel for packed weights needs, whose shape is then the above
 
   bool operator==(const Request&) const = default;
 };
 
-Request request_of(const Problem& problem, const BuiltInKernel* kernel, Index room);
+Request request_of(const Problem& problem, const BuiltInKernel* kernel);
 
 // The decision with the least estimate, of those on a shortlist. It passes the room only if every decision does.
 Status search_best(const Problem& problem, const Request& request, const Gpu& gpu, Decision& best);

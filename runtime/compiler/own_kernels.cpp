@@ -122,9 +122,7 @@ Compiled compile(const Config& config, const TextEpilogue* epilogue, Arch gpu) {
     const Kernels kernels({plan, false, epilogue != nullptr});
     for (int number = 0; number < kernels.count; ++number) GEMM_TRY(add(number));
     GEMM_TRY(add(KernelSet::reduce));
-    const Type value = value_type(plan.d.type);
-    const bool can_train = plan.groups == Groups::none && (value == Type::f32 || value == Type::f64);
-    return can_train ? add(KernelSet::reduce_for_training) : Status{};
+    return training_type({plan}) != Type::automatic ? add(KernelSet::reduce_for_training) : Status{};
   }();
   return compiled;
 }

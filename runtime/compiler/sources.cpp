@@ -2,6 +2,7 @@
 
 #include "../../modules/core/api/fields.hpp"
 #include "../../modules/core/api/formula_of.hpp"
+#include "../../modules/core/contract/planning.hpp"
 #include "../kernel_set.hpp"
 
 #include <cxxabi.h>
@@ -153,7 +154,7 @@ KernelSource kernel_source(const Config& config, std::string_view functor, int n
   return source("reduce", name,
                 text(name, "<", element_of(plan.accumulator), ", ",
                      element_of(plan.accumulator == Type::f16 ? Type::f32 : plan.accumulator), ", ",
-                     trains ? element_of(value_type(plan.d.type)) + ", " : text(), spelled(plan.d.type), ", ",
+                     trains ? element_of(training_type({plan})) + ", " : text(), spelled(plan.d.type), ", ",
                      functor_type, ">"));
 }
 

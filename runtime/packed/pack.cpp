@@ -16,7 +16,6 @@ Status read_order(const StoredShape& shape, const AnyView& group_index, cudaStre
     return unsupported("packing with a group_index waits for the GPU, so it cannot be captured");
   std::vector<std::int32_t> groups(static_cast<std::size_t>(shape.k));
   GEMM_TRY(device_copy(groups.data(), group_index.data(), 4 * groups.size(), stream));
-  GEMM_TRY(synchronize(stream));
   return sort_by_group(shape, groups.data(), order);
 }
 
@@ -28,9 +27,7 @@ Status pack(const StoredWeights& stored, void* memory, std::size_t bytes, AnyVie
   StoredShape shape(stored);
   GEMM_TRY(shape.read());
   const Context* context = nullptr;
-  if (to == nullptr) GEMM_TRY(current_context(context)); // a DeviceMatrix holds no memory when there is no GPU
-  GEMM_TRY(validate_pack(stored, to, bytes, Memory::device));
-  GEMM_TRY(current_context(context));
+  GEMM_TRY(begin_call(to == nullptr, [&] { return validate_pack(stored, to, bytes, Memory::device); }, context));
   std::vector<std::int32_t> order;
   if (stored.group_index.given()) GEMM_TRY(read_order(shape, stored.group_index, stream, order));
   const Packing packing = shape.packing(!order.empty());
@@ -38,12 +35,9 @@ Status pack(const StoredWeights& stored, void* memory, std::size_t bytes, AnyVie
   const Packer packer(shape.reader(), packing, to);
   const PackedLayout& layout = packer.layout();
   const auto batches = static_cast<int>(stored.codes.batches);
-  if (!order.empty()) {
-    for (int batch = 0; batch < batches; ++batch)
-      GEMM_TRY(
-          device_copy(to + batch * layout.matrix_bytes + layout.order_offset, order.data(), 4 * order.size(), stream));
-    GEMM_TRY(synchronize(stream));
-  }
+  for (int batch = 0; batch < batches && !order.empty(); ++batch)
+    GEMM_TRY(
+        device_copy(to + batch * layout.matrix_bytes + layout.order_offset, order.data(), 4 * order.size(), stream));
   const Index columns = Index{layout.strips} * strip_columns * batches;
   GEMM_TRY(launch_pass(*context, {.stream = stream}, WeightPass::pack_scales, columns, {&packer, &batches}));
   GEMM_TRY(launch_pass(*context, {.stream = stream}, WeightPass::pack_codes, 4 * columns * layout.k_tiles,

@@ -9,10 +9,8 @@ namespace gemm::detail {
 // With a thread for each of `items`, as far as that fills the GPU.
 inline Status launch_pass(const Context& context, const Options& options, WeightPass pass, Index items,
                           std::initializer_list<const void*> arguments) {
-  const Index blocks =
-      min(ceil_div(items, weight_pass_threads), options.max_sms > 0 ? options.max_sms : 256 * context.gpu.sms);
-  return launch_kernel(context, weight_pass_address(pass), {static_cast<int>(blocks), weight_pass_threads}, options,
-                       arguments);
+  const int blocks = striding_blocks(context, options, ceil_div(items, weight_pass_threads), 256);
+  return launch_kernel(context, weight_pass_address(pass), {blocks, weight_pass_threads}, options, arguments);
 }
 
 } // namespace gemm::detail

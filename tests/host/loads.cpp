@@ -38,7 +38,7 @@ TEST_CASE("the senders' boxes add up to the bytes that a stage waits for, and st
         if (share.boxes > 0 && k_major) REQUIRE(share.line + lines <= inside);
       }
       REQUIRE(sent_bytes == loads.share(start, 0).bytes);
-      REQUIRE(sent_bytes == loaded_extent(layout, inside) * (k_major ? 256 : 128));
+      REQUIRE(sent_bytes == (k_major ? inside * 256 : round_up(inside, 64) * 128)); // whole lines, or whole atoms
     }
   }
 }

@@ -111,12 +111,6 @@ TEST_CASE("the elements of an accepted tile fill its part of the stage") {
   CHECK(checked > 100);
 }
 
-TEST_CASE("TMA loads only the lines or atoms of a tile that hold something") {
-  CHECK(loaded_extent(layout_of_a(128, 64, true), 3) == 3);
-  CHECK(loaded_extent(layout_of_a(128, 64, false), 3) == 64);
-  CHECK(loaded_extent(layout_of_a(128, 64, false), 65) == 128);
-}
-
 TEST_CASE("a subtile of results fills its staging buffer") {
   for (const SubtileLayout shape : {SubtileLayout{64, 2}, {32, 1}, {32, 2}, {32, 4}, {16, 8}})
     for (const bool row_major : {true, false}) {

@@ -229,3 +229,14 @@ TEST_CASE("the first candidate for packed weights is the choice") {
     CHECK(candidates(a, packed.view, d, {}, gpu).front().why == choose(a, packed.view, d, {}, gpu).why);
   }
 }
+
+TEST_CASE("no candidate for packed weights is listed twice") {
+  const Packed packed({.format = WeightFormat::dense, .codes = filled<f16>(256, 1024, 1)});
+  for (const bool batch_invariant : {false, true}) {
+    std::set<std::string> seen;
+    for (const Choice& choice : candidates(View<const f16>(nullptr, 40, 1024), packed.view, View<f16>(nullptr, 40, 256),
+                                           {.split_k = 2, .batch_invariant = batch_invariant}, Gpu{.arch = build_arch}))
+      CHECK(seen.insert(choice.why).second);
+    CHECK(!seen.empty());
+  }
+}

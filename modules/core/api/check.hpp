@@ -1,7 +1,7 @@
 // check(): applies the rules to a Config. It is total, so an invalid Config is a question and not an error.
 #pragma once
 
-#include "../contract/plan.hpp"
+#include "../contract/planning.hpp"
 #include "rule.hpp"
 
 namespace gemm {
@@ -119,6 +119,12 @@ constexpr void check_block_scales(Checker& check, const Plan& p) {
 // Whether each of `blocks` blocks can send an equal share of a tile, in whole 8-line swizzle groups.
 constexpr bool can_multicast(int lines, int blocks) { return lines % (8 * blocks) == 0; }
 
+constexpr void check_planned_warp_tile(Checker& check, const Config& asked, const Plan& p) {
+  check.equal_or_default(Rule::warp_tile_on_wgmma, "warp_tile.m", asked.warp_tile.m, p.warp_tile.m);
+  check.equal_or_default(Rule::warp_tile_on_wgmma, "warp_tile.n", asked.warp_tile.n, p.warp_tile.n);
+  check.equal_or_default(Rule::warp_tile_on_wgmma, "warp_tile.k", asked.warp_tile.k, p.warp_tile.k);
+}
+
 constexpr void check_hopper(Checker& check, const Config& asked, const Plan& p) {
   // f16 accumulators come four registers at a time, and integer wgmma skips odd multiples of 8.
   const bool coarse_n = p.accumulator == Type::f16 || (p.accumulator == Type::s32 && p.warp_tile.n > 24);
@@ -134,9 +140,7 @@ constexpr void check_hopper(Checker& check, const Config& asked, const Plan& p) 
                  is_k_major_b(p.b.order) ? warpgroup_step : mn_major_columns_step(p));
   check.multiple(Rule::tile_multiple, "tile.k", p.tile.k, p.instruction.k);
   if (p.schedule == Schedule::cooperative) check.multiple(Rule::cooperative_tile, "tile.m", p.tile.m, 128);
-  check.equal_or_default(Rule::warp_tile_on_wgmma, "warp_tile.m", asked.warp_tile.m, p.warp_tile.m);
-  check.equal_or_default(Rule::warp_tile_on_wgmma, "warp_tile.n", asked.warp_tile.n, p.warp_tile.n);
-  check.equal_or_default(Rule::warp_tile_on_wgmma, "warp_tile.k", asked.warp_tile.k, p.warp_tile.k);
+  check_planned_warp_tile(check, asked, p);
   // f16 sums are live both in pairs and widened.
   const int room = p.accumulator == Type::f16 && p.blocks_per_sm == 1 ? (p.registers - 72) * 2 / 3 : p.registers - 48;
   // A kernel that multiplies in halves has no epilogue that holds anything through its mainloop.
@@ -161,9 +165,7 @@ constexpr void check_packed(Checker& check, const Config& asked, const Plan& p) 
   check.require(p.schedule == Schedule::cooperative_n, Rule::weights_layout, "this schedule");
   check.require(cluster_blocks(p.cluster) == 1, Rule::weights_layout, "a cluster");
   check.require(p.groups != Groups::along_k && !p.gather, Rule::weights_layout, p.gather ? "gather" : "along_k");
-  check.equal_or_default(Rule::warp_tile_on_wgmma, "warp_tile.m", asked.warp_tile.m, p.warp_tile.m);
-  check.equal_or_default(Rule::warp_tile_on_wgmma, "warp_tile.n", asked.warp_tile.n, p.warp_tile.n);
-  check.equal_or_default(Rule::warp_tile_on_wgmma, "warp_tile.k", asked.warp_tile.k, p.warp_tile.k);
+  check_planned_warp_tile(check, asked, p);
   check.at_most(Rule::accumulator_registers, "", p.accumulator_registers, 128);
 }
 

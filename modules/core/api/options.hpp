@@ -85,6 +85,15 @@ struct Problem {
   [[nodiscard]] constexpr Index m() const { return options.gather.given() ? d.rows : a.rows; }
   [[nodiscard]] constexpr Index n() const { return b.columns; } // twice D's when gated
   [[nodiscard]] constexpr Index k() const { return a.columns; }
+  // Of A or B.
+  [[nodiscard]] constexpr Type multiplied_as(const AnyView& operand) const {
+    return options.tf32 ? Type::tf32 : operand.type;
+  }
+  // For scratch memory, in bytes. Only the caller's workspace limits it.
+  [[nodiscard]] constexpr Index room() const {
+    return static_cast<Index>(options.workspace.data == nullptr ? INT64_MAX
+                                                                : min(options.workspace.bytes, std::size_t{INT64_MAX}));
+  }
   [[nodiscard]] constexpr Index group_count() const { return options.ends.size(); }
   // A gated activation halves B's columns, and its gradient doubles them.
   [[nodiscard]] constexpr bool gated() const { return is_gated(options.activation) && !options.gradient_at.given(); }

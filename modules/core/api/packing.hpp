@@ -39,6 +39,7 @@ struct Packing {
   }
 
   constexpr explicit operator bool() const { return weight_type != 0; }
+  constexpr bool operator==(const Packing&) const = default;
 };
 
 } // namespace detail

@@ -125,6 +125,14 @@ constexpr Status validate_scalar(std::string_view label, const Scalar& scalar, T
   return {};
 }
 
+// Of a tensor that the epilogue reads or writes beside D.
+constexpr Status validate_beside(std::string_view label, Type type, Type output) {
+  const Type value = value_type(output);
+  if (value == Type::f32 ? can_store(value, type) : type == value) return {};
+  return invalid(label, " is ", type, ", but ", output, " output needs ",
+                 value == Type::f32 ? "f16, bf16 or f32" : name(value));
+}
+
 constexpr Status validate_epilogue(const Problem& problem) {
   const auto& [a, b, d, options] = problem;
   const auto& [c, bias] = std::pair<const AnyView&, const AnyView&>(options.c, options.bias);
@@ -147,9 +155,7 @@ constexpr Status validate_epilogue(const Problem& problem) {
   if (bias.given()) {
     if (!spans(bias, 1, b.columns) && !spans(bias, d.rows, 1))
       return invalid("bias is ", extents(bias), ": it must be 1 x ", b.columns, " or ", d.rows, " x 1");
-    if (value == Type::f32 ? !can_store(value, bias.type) : bias.type != value)
-      return invalid("bias is ", bias.type, ", but ", d.type, " output needs ",
-                     value == Type::f32 ? "f16, bf16 or f32" : name(value));
+    GEMM_TRY(validate_beside("bias", bias.type, d.type));
   }
   const auto validate_scale = [&](std::string_view label, const AnyView& scale, Index rows, Index columns) {
     if (!scale.given()) return Status{};
@@ -173,9 +179,7 @@ constexpr Status validate_training(const Problem& problem) {
   const auto require = [&](std::string_view label, const AnyView& view, Index rows, Index columns) {
     if (!view.given()) return Status{};
     if (value != Type::f32 && value != Type::f64) return unsupported(label, " cannot be used with ", d.type, " output");
-    if (!can_store(value, view.type))
-      return invalid(label, " is ", view.type, ", but ", d.type, " output needs ",
-                     value == Type::f32 ? "f16, bf16 or f32" : name(value));
+    GEMM_TRY(validate_beside(label, view.type, d.type));
     if (view.rows == rows && view.columns == columns) return Status{};
     return invalid(label, " is ", extents(view), ": it must be ", rows, " x ", columns,
                    label == "sums" ? text(" or 1 x ", d.columns) : "");

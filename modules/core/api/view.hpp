@@ -55,6 +55,9 @@ struct Geometry {
   }
 };
 
+// Whether its batches are different matrices.
+constexpr bool is_batched(const Geometry& view) { return view.batches > 1 && view.batch_stride != 0; }
+
 // Asks for the smallest pitch.
 inline constexpr Index packed_pitch = INT64_MIN;
 

@@ -18,6 +18,14 @@ struct Build {
   bool has_functor = false;
 };
 
+// The type in which the reducing kernel for training computes; `automatic` if the Build has none. A flexible kernel
+// with integer sums can also write floats.
+constexpr Type training_type(const Build& build) {
+  const Plan& plan = build.plan;
+  const Type value = build.flexible && plan.d.type == Type::s32 ? Type::f32 : value_type(plan.d.type);
+  return plan.groups == Groups::none && (value == Type::f32 || value == Type::f64) ? value : Type::automatic;
+}
+
 struct alignas(128) TensorMap {
   std::uint64_t opaque[16] = {};
 };

@@ -60,11 +60,6 @@ constexpr TileLayout tile_layout(const Plan& plan, Side side, bool k_major) {
           swizzled};
 }
 
-// The rows of A or columns of B that TMA loads for the first `extent` of a tile's: whole lines, or whole atoms.
-constexpr int loaded_extent(const TileLayout& layout, Index extent) {
-  return static_cast<int>(layout.k_major ? extent : round_up(extent, layout.row_elements()));
-}
-
 // A subtile is the 16 rows of results that a warp stages at a time, in D's type and order: one TMA box.
 struct SubtileLayout {
   int columns = 0;
