@@ -94,6 +94,30 @@ def test_the_gradient_of_a_bias_is_not_rounded_to_the_operands_type(device):
     assert_equal(bias.grad, torch.tensor([[1e5], [3e5]], device=device).expand(2, 6))
 
 
+@pytest.mark.parametrize("shape", [(12, 1), (1, 12, 1), (4, 12, 1)])
+@pytest.mark.parametrize("ends", [ENDS, [3, -1, 8, 10]])
+@pytest.mark.parametrize("scaled", [False, True])
+def test_the_gradient_of_a_bias_for_each_row(device, shape, ends, scaled):
+    a, b, bias = (integers(*one, device=device).requires_grad_() for one in (*FORMS["m"], shape))
+    options = {"bias": bias, "a_scale": torch.ones(12, device=device) if scaled else None}
+    columns = [bias.expand(4, 12, 1)[g, span] for g, span in enumerate(spans(ENDS))]
+    expected = by_loop("m", a, b) + torch.cat([*columns, bias.new_zeros(2, 1)])
+    with torch.no_grad():
+        assert_equal(gemm.grouped_matmul(a, b, indices(ends, device), **options), expected)
+    found = gemm.grouped_matmul(a, b, indices(ends, device), **options)
+    assert_equal(found, expected)
+    upstream = integers(12, 6, device=device)
+    assert_equal(*(torch.autograd.grad(y, [a, b, bias], upstream) for y in (found, expected)))
+
+
+def test_the_gradient_of_a_bias_for_each_row_is_summed_in_its_own_type(device):
+    a, b = (integers(*shape, device=device).half() for shape in ((4, 8), (2, 8, 6)))
+    bias = torch.zeros(4, 1, device=device, requires_grad=True)
+    result = gemm.grouped_matmul(a, b, indices([1, 3], device), bias=bias)
+    result.backward(torch.full_like(result, 6e4))
+    assert_equal(bias.grad, torch.tensor([[36e4], [36e4], [36e4], [0]], device=device))
+
+
 def test_fp8_with_scales(device):
     if device == "cuda" and torch.cuda.get_device_capability() < (8, 9):
         pytest.skip("needs fp8")
@@ -274,16 +298,18 @@ def test_autocast(device):
     assert_equal(*(torch.autograd.grad(y.sum(), [a, b]) for y in (d, expected)))
 
 
-def test_sizes_do_not_freeze(device):
-    b, bias = (integers(*shape, device=device).requires_grad_() for shape in ((4, 8, 6), (4, 6)))
+@pytest.mark.parametrize("by_row", [False, True])
+def test_sizes_do_not_freeze(device, by_row):
+    b = integers(4, 8, 6, device=device).requires_grad_()
 
-    def function(a, ends):
+    def function(a, ends, bias):
         return gemm.torch.grouped_matmul(a, b, ends, bias=bias, activation="relu")
 
     torch.compiler.reset()
     counter = CompileCounterWithBackend("aot_eager")
     compiled = torch.compile(function, fullgraph=True, dynamic=True, backend=counter)
     for rows in (12, 37):
-        inputs = integers(rows, 8, device=device), indices([2, rows // 2, rows // 2, rows - 1], device)
+        bias = integers(*((rows, 1) if by_row else (4, 6)), device=device).requires_grad_()
+        inputs = integers(rows, 8, device=device), indices([2, rows // 2, rows // 2, rows - 1], device), bias
         assert_equal(*((y, *torch.autograd.grad(y.sum(), [b, bias])) for y in (compiled(*inputs), function(*inputs))))
     assert counter.frame_count == 1

@@ -41,6 +41,18 @@ class _SumByIndex(torch.autograd.Function):
         return F.embedding(*context.saved_tensors, gradient), None, None
 
 
+def _is_column(term: Tensor) -> bool:
+    """Whether a bias or a scale differs from row to row of the result."""
+    return bool(term.ndim > 1 and term.shape[-2] != 1)
+
+
+def _in_each_group(column: Tensor, ends: Tensor) -> Tensor:
+    """G x M x 1, with zeros in the rows that are not the group's own. An end that falls leaves its group empty."""
+    rows, groups = (torch.arange(count, device=ends.device) for count in (column.shape[-2], ends.shape[0]))
+    group_of_row = (rows >= ends.cummax(0).values[:, None]).sum(0)
+    return column.where((group_of_row == groups[:, None])[..., None], 0)
+
+
 class _Grouped(torch.autograd.Function):
     """alpha * (a @ b) + beta * c + bias + residual, in groups."""
 
@@ -52,6 +64,7 @@ class _Grouped(torch.autograd.Function):
         context.dtype, context.rows = call.a.dtype, call.a.shape[0]
         context.by_rows = call.b.stride(-2) != 1
         context.bias_dtype = None if call.bias is None else call.bias.dtype
+        context.bias_is_column = call.bias is not None and _is_column(call.bias)
         context.alpha, context.beta, context.max_sms = call.alpha, call.beta, call.max_sms
         return _product(ends, gather, call)
 
@@ -77,7 +90,10 @@ class _Grouped(torch.autograd.Function):
         if needs.b:
             a = a if gather is None else F.embedding(gather, F.pad(a, (0, 0, 0, 1)))
             gradients["b"] = in_layout(multiply, a, g, context.by_rows)
-        if needs.bias:
+        if needs.bias and context.bias_is_column:
+            sums = gradient.sum(1, keepdim=True, dtype=torch.promote_types(gradient.dtype, context.bias_dtype))
+            gradients["bias"] = _in_each_group(sums, ends)
+        elif needs.bias:
             wide = torch.float32 if context.bias_dtype == torch.float32 and gradient.itemsize == 2 else None
             gradients["bias"] = GROUPED_MATMUL(gradient.new_ones(1, g.shape[0]), gradient, ends, out_dtype=wide)
         return _in_order(gradients, needs)
@@ -88,9 +104,11 @@ def _in_order(gradients: dict[str, Tensor | None], needs: Call) -> tuple[Tensor 
 
 
 def _by_rows(term: Tensor | None, rows: int, ends: Tensor) -> Tensor | None:
-    """Repeats each group's row of a term for all the rows of that group."""
+    """Gives each row of the result its own group's part of a term."""
     if term is None or term.ndim < 3:
         return term
+    if _is_column(term):
+        return _in_each_group(term, ends).sum(0)
     return GROUPED_MATMUL(term.new_ones(rows, 1), term.expand(ends.shape[0], -1, -1), ends)
 
 
