@@ -58,13 +58,20 @@ class Call(NamedTuple):
     def arrays(self) -> tuple[Any, ...]:
         return self.a, self.b, self.bias, self.residual, self.c, self.a_scale, self.b_scale
 
-    def has_block_scales(self) -> bool:
-        """Whether a scale is no column or row of the result, and so cannot be applied to it."""
-        return (self.a_scale is not None and self.a_scale.ndim > 1 and self.a_scale.shape[-1] > 1) or (
-            self.b_scale is not None
-            and self.b_scale.ndim > 1
-            and (self.b_scale.shape[-2] > 1 or self.b_scale.shape[-1] not in (1, self.b.shape[-1]))
-        )
+    def has_block_scales(self, gather: Any = None) -> bool:
+        """Whether a scale is no column or row of the result. The extension reads it as blocks, or refuses it."""
+        if self.a_scale is not None and self.a.ndim == 1 == self.a_scale.ndim and self.a_scale.shape[0] > 1:
+            return True  # A vector has one row, so its scales can only run along K.
+        rows = gather.shape[0] if gather is not None else self.a.shape[-2] if self.a.ndim > 1 else 1
+        columns = self.b.shape[-1] if self.b.ndim > 1 else 1
+        return _misfits(self.a_scale, rows, 1) or _misfits(self.b_scale, 1, columns)
+
+
+def _misfits(scale: Any, rows: int, columns: int) -> bool:
+    """Whether a scale has matrices that do not broadcast to these extents."""
+    if scale is None or scale.ndim < 2:
+        return False
+    return scale.shape[-2] not in (1, rows) or scale.shape[-1] not in (1, columns)
 
 
 class Training(NamedTuple):

@@ -86,22 +86,16 @@ def _columns(name: str, array: Any, rows: int, count: int) -> Any:
 def _in_blocks(call: Call) -> bool:
     """Whether a scale's shape fits only blocks. A 2-D scale then serves all groups, and is no vector for each."""
 
-    def fits_only_blocks(name: str, scale: Any, operand: Any, other: Any, k_axis: int) -> bool:
-        dimensions = _dimensions(name, scale)
-        if dimensions < 2:
-            return False
-        if operand.ndim < other.ndim:  # The groups divide the operand, so its scale has no dimension for them.
-            return bool(scale.shape[k_axis] > 1)
-        outer_axis = -3 - k_axis
-        blocks = -(-operand.shape[outer_axis] // 128)
-        if dimensions > 2:
-            return bool(scale.shape[k_axis] > 1 or scale.shape[outer_axis] == blocks > 1)
-        last_blocks = -(-operand.shape[-1] // 128)
-        return bool(scale.shape[-1] == last_blocks > 1 and last_blocks != operand.shape[outer_axis])
+    def unless_vectors(name: str, scale: Any, operand: Any, other: Any, k_axis: int) -> Any:
+        if _dimensions(name, scale) != 2:
+            return scale
+        if operand.ndim < other.ndim:  # The groups divide the operand, so its scale is one vector for all of them.
+            return None if scale.shape[k_axis] == 1 else scale
+        return None if scale.shape[1] in (1, operand.shape[-3 - k_axis]) else scale
 
-    return fits_only_blocks("a_scale", call.a_scale, call.a, call.b, -1) or fits_only_blocks(
-        "b_scale", call.b_scale, call.b, call.a, -2
-    )
+    a_scale = unless_vectors("a_scale", call.a_scale, call.a, call.b, -1)
+    b_scale = unless_vectors("b_scale", call.b_scale, call.b, call.a, -2)
+    return Call(call.a, call.b, a_scale=a_scale, b_scale=b_scale).has_block_scales()
 
 
 def _with_batches(call: Call, count: int) -> Call:

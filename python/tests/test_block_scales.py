@@ -7,6 +7,7 @@ import torch
 
 import gemm
 import gemm.torch
+from gemm._call import Call
 from support import activate, assert_equal, integers
 
 E4M3, F32 = torch.float8_e4m3fn, torch.float32
@@ -203,6 +204,57 @@ def test_a_bias_that_needs_a_gradient(device):
     assert_equal(bias.grad, torch.full_like(bias, 6))
     with pytest.raises(TypeError, match="no gradient for scales in blocks"):
         gemm.matmul(a, b, a_scale=a_scale.requires_grad_(), b_scale=b_scale)
+
+
+def is_read_as_blocks(function, *arguments, **options):
+    """The library refuses fast_accumulation with scales in blocks, and only with those. None stands for a bad shape."""
+    try:
+        function(*arguments, **options)
+    except ValueError:
+        return None
+    try:
+        function(*arguments, fast_accumulation=True, **options)
+    except ValueError as error:
+        assert "no fast_accumulation" in str(error)
+        return True
+    return False
+
+
+def scale_shapes(*extents):
+    """Each side is 1, its number of blocks or its extent, and the sides in front may be left out."""
+    sides = [sorted({1, -(-extent // 128), extent}) for extent in extents]
+    return [shape for first in range(len(sides) + 1) for shape in itertools.product(*sides[first:])]
+
+
+@pytest.mark.parametrize("k", [16, 128, 144])
+@pytest.mark.parametrize(
+    ("m", "n", "gathered"),
+    [((3,), (2,), 0), ((130,), (2,), 0), ((3,), (130,), 0), ((), (130,), 0), ((130,), (), 0), ((130,), (2,), 5)],
+)
+def test_python_and_the_extension_agree_on_which_scales_are_blocks(device, m, n, k, gathered):
+    a, b = (torch.ones(shape, device=device).to(E4M3) for shape in ((*m, k), (k, *n)))
+    gather = torch.arange(gathered, dtype=torch.int32, device=device) if gathered else None
+    groups = {"ends": gather[-1:], "gather": gather} if gathered else {}
+    b = b[None] if gathered else b
+    seen = set()
+    for shapes in itertools.product([*scale_shapes(*m or [1], k), (5,), (5, 1)], scale_shapes(k, *n or [1])):
+        a_scale, b_scale = (torch.ones(shape, device=device) for shape in shapes)
+        expected = is_read_as_blocks(gemm.explain, a, b, a_scale=a_scale, b_scale=b_scale, **groups)
+        if expected is not None:
+            assert Call(a, b, a_scale=a_scale, b_scale=b_scale).has_block_scales(gather) == expected, shapes
+            seen.add(expected)
+    assert False in seen
+    assert True in seen or (k <= 128 and max(m + n) <= 128)
+
+
+def test_blocks_have_no_gradient_when_k_is_one_block(device):
+    a, a_scale, _ = operand(300, 128, block=(128, 128), device=device)
+    b, b_scale, _ = operand(128, 8, block=(128, 128), device=device)
+    with pytest.raises(TypeError, match="no gradient for scales in blocks"):
+        gemm.matmul(a, b, a_scale=a_scale.requires_grad_(), b_scale=b_scale)
+    ends, gather = (torch.tensor(values, dtype=torch.int32, device=device) for values in ([1], [2]))
+    with pytest.raises(TypeError, match="no gradient for scales in blocks"):
+        gemm.grouped_matmul(a[:3], b[None], ends, gather, a_scale=a_scale, b_scale=b_scale)
 
 
 @pytest.mark.parametrize("block", BLOCKS)

@@ -24,7 +24,7 @@ def logs(device, tmp_path_factory):
     return [(folder / rank).read_text() for rank in "01"]
 
 
-@pytest.mark.parametrize("scenario", ["tensor_parallel", "fsdp", "every_placement"])
+@pytest.mark.parametrize("scenario", ["tensor_parallel", "fsdp", "every_placement", "block_scales"])
 def test_two_ranks(logs, scenario):
     if f"skipped {scenario}" in logs[0]:
         pytest.skip("needs collectives beyond those that are asked of gloo on a GPU")

@@ -20,7 +20,7 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 import gemm.torch
 from gemm._extension import native
 from models import Block
-from support import assert_near
+from support import assert_near, integers
 
 
 def assert_shard_near(found, whole):
@@ -80,6 +80,16 @@ def every_placement(mesh):
         assert_shard_near(found, expected)
 
 
+def block_scales(mesh):
+    """K is one block. A rank's half of a's rows would end inside a block, and get the scale of another."""
+    a, b = (integers(*shape, device=mesh.device_type).to(torch.float8_e4m3fn) for shape in ((300, 128), (128, 8)))
+    a_scale, b_scale = (torch.tensor(values, device=mesh.device_type) for values in ([[1.0], [2.0], [4.0]], [[1.0]]))
+    expected = gemm.matmul(a, b, a_scale=a_scale, b_scale=b_scale)
+    a = distribute_tensor(a, mesh, [Shard(0)], src_data_rank=None)
+    b, a_scale, b_scale = (DTensor.from_local(tensor, mesh) for tensor in (b, a_scale, b_scale))
+    assert_shard_near(gemm.matmul(a, b, a_scale=a_scale, b_scale=b_scale), expected)
+
+
 def main(rank, folder):
     own_gpus = native.DEVICE == "cuda" and torch.cuda.device_count() > 1
     if native.DEVICE == "cuda":
@@ -90,9 +100,9 @@ def main(rank, folder):
     mesh = DeviceMesh.from_group(dist.group.WORLD, native.DEVICE)
     scenarios = [tensor_parallel, fsdp]
     if own_gpus or native.DEVICE == "cpu":
-        scenarios.append(every_placement)
+        scenarios += [every_placement, block_scales]
     else:
-        print("skipped every_placement", flush=True)
+        print("skipped every_placement\nskipped block_scales", flush=True)
     for scenario in scenarios:
         torch.manual_seed(0)
         try:

@@ -99,8 +99,8 @@ def keeps_scales(call: Call) -> bool:
     return bool(call.a.element_size() == 1) and not needs_gradient(call.a_scale, call.b_scale)
 
 
-def refuse_gradients_of_blocks(call: Call) -> None:
-    if needs_gradient(call.a_scale, call.b_scale) and call.has_block_scales():
+def refuse_gradients_of_blocks(call: Call, gather: Tensor | None = None) -> None:
+    if needs_gradient(call.a_scale, call.b_scale) and call.has_block_scales(gather):
         raise TypeError("gemm has no gradient for scales in blocks")
 
 

@@ -117,7 +117,7 @@ def _grouped_matmul(a: Tensor, b: Tensor, ends: Tensor, gather: Tensor | None = 
     refuse_transforms()
     if not needs_gradient(*call.arrays()):
         return _product(ends, gather, call)
-    refuse_gradients_of_blocks(call)
+    refuse_gradients_of_blocks(call, gather)
     affine = functools.partial(_Grouped.apply, ends, gather)
     scaled = call.a_scale is not None or call.b_scale is not None
     if b.ndim == 2 or not (scaled or call.c is not None or call.residual is not None):
