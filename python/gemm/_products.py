@@ -9,15 +9,13 @@ from gemm._config import Config
 from gemm._extension import native
 from gemm._frameworks import framework_of
 from gemm._groups import Groups, arrange, transposed
-from gemm._own import Epilogue, own_call
+from gemm._own import Epilogue, Own, own_call
 from gemm._weights import Operand, PackedWeight, as_operand
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Array = TypeVar("Array")
-
-TURNED = "config and epilogue need groups that divide a's rows or K: multiply b.T by a.mT instead"
 
 
 def matmul(
@@ -76,20 +74,21 @@ def matmul(
     elif framework.needs_operators(out, *call.arrays(), *training or ()):
         from gemm import torch as operators
 
-        for name, array in (("workspace", workspace), *zip(Training._fields, training or (), strict=False)):
-            if array is not None:
-                raise TypeError(f"{name} cannot be used with tensors that need gradients, or with tensor subclasses")
+        _refuse_in_operators(workspace=workspace, **training._asdict() if training else {})
         result = operators.matmul(a, b, out=out, **dict(zip(Call._fields[2:], call[2:], strict=True)))
         return result
     check_out_dtype(out, call.out_dtype)
     for written in (out, workspace, *(training._replace(gradient_at=None) if training else ())):
         if written is not None:
             framework.before_writing(written)
-    if own:
-        result = native.own_matmul(own, framework, out, workspace, training, None, *call)
-    else:
-        result = native.matmul(framework, out, workspace, training, None, *call)
+    result = native.matmul(framework, out, workspace, training, None, own, *call)
     return result
+
+
+def _refuse_in_operators(**arrays: Any) -> None:
+    for name, array in arrays.items():
+        if array is not None:
+            raise TypeError(f"{name} cannot be used with tensors that need gradients, or with tensor subclasses")
 
 
 def grouped_matmul(
@@ -130,30 +129,28 @@ def grouped_matmul(
     elif framework.needs_operators(out, out_scale, ends, gather, *call.arrays()):
         from gemm import torch as operators
 
-        if workspace is not None or out_scale is not None:
-            name = "out_scale" if workspace is None else "workspace"
-            raise TypeError(f"{name} cannot be used with tensors that need gradients, or with tensor subclasses")
+        _refuse_in_operators(workspace=workspace, out_scale=out_scale)
         result = operators.grouped_matmul(a, b, ends, gather, out=out, **options)
         return result
     check_out_dtype(out, call.out_dtype)
-    call, groups, turned = arrange(call, Groups(ends, gather))
-    if own and turned:
-        raise TypeError(TURNED)
-    training = _quantising(out_scale, turned)
+    call, groups, turned, training = _arrange(call, Groups(ends, gather), own, out_scale)
     for written in (out, workspace, out_scale):
         if written is not None:
             framework.before_writing(written)
-    if own:
-        result = native.own_matmul(own, framework, out, workspace, training, groups, *call)
-        return result
-    result = native.matmul(framework, transposed(out) if turned else out, workspace, training, groups, *call)
+    result = native.matmul(framework, transposed(out) if turned else out, workspace, training, groups, own, *call)
     return out if out is not None else transposed(result) if turned else result
 
 
-def _quantising(out_scale: Any, turned: bool) -> Training | None:
-    if out_scale is not None and turned:
+def _arrange(
+    call: Call, given: Groups, own: Own | None, out_scale: Any
+) -> tuple[Call, Groups | None, bool, Training | None]:
+    """`arrange`, with the options that cannot follow a call to its transpose."""
+    call, groups, turned = arrange(call, given)
+    if turned and own:
+        raise TypeError("config and epilogue need groups that divide a's rows or K: multiply b.T by a.mT instead")
+    if turned and out_scale is not None:
         raise TypeError("out_scale cannot be used with a 3-D a and a 2-D b, whose groups could start inside a block")
-    return None if out_scale is None else Training(out_scale=out_scale)
+    return call, groups, turned, None if out_scale is None else Training(out_scale=out_scale)
 
 
 def linear(
@@ -198,17 +195,13 @@ def explain(
     """Says what `matmul` would run and why, and which arrays it would copy first. With `ends`, `grouped_matmul`."""
     call, training = split_options(a, as_operand(b), options)
     check_out_dtype(out, call.out_dtype)
-    groups, turned = None, False
+    framework = framework_of(type(a))
+    own = groups = None
+    if config is not None or epilogue is not None:
+        own, call = own_call(framework, call, out, config, epilogue)
     if ends is not None or gather is not None:
         if training and any(array is not None for array in training._replace(out_scale=None)):
             raise TypeError("groups take none of the options for training")
-        call, groups, turned = arrange(call, Groups(ends, gather))
-        training = _quantising(options.get("out_scale"), turned)
+        call, groups, turned, training = _arrange(call, Groups(ends, gather), own, options.get("out_scale"))
         out = transposed(out) if turned else out
-    framework = framework_of(type(a))
-    if config is not None or epilogue is not None:
-        if turned:
-            raise TypeError(TURNED)
-        own, call = own_call(framework, call, out, config, epilogue)
-        return native.own_explain(own, framework, out, workspace, training, groups, *call)
-    return native.explain(framework, out, workspace, training, groups, *call)
+    return native.explain(framework, out, workspace, training, groups, own, *call)

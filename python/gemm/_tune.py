@@ -51,21 +51,21 @@ class Tuner:
         self.framework = framework_of(type(call.a))
         self.call, self.epilogue, self.progress = call, epilogue, progress
         self.out: Any = None
-        self.out = native.own_matmul(*self.arguments(Trial()))  # All trials write here.
+        self.out = native.matmul(*self.arguments(Trial()))  # All trials write here.
         self.times = {Trial(): self.time(Trial())}
 
     def arguments(self, trial: Trial) -> tuple[Any, ...]:
         own, call = own_call(self.framework, self.call, self.out, trial.config, self.epilogue)
         if trial.split_k or trial.reduction:
             call = call._replace(split_k=trial.split_k, reduction=trial.reduction)
-        return own, self.framework, self.out, None, None, None, *call
+        return self.framework, self.out, None, None, None, own, *call
 
     def time(self, trial: Trial) -> float:
-        return native.own_time(*self.arguments(trial))
+        return native.time(*self.arguments(trial))
 
     def is_valid(self, trial: Trial) -> bool:
         try:
-            native.own_explain(*self.arguments(trial))
+            native.explain(*self.arguments(trial))
         except (ValueError, TypeError):
             return False
         return True
@@ -73,7 +73,7 @@ class Tuner:
     def measure(self, trials: list[Trial]) -> None:
         """Compiles on all cores, and then times one at a time, with nothing else on the GPU."""
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            runs = [pool.submit(native.own_matmul, *self.arguments(trial)) for trial in trials]
+            runs = [pool.submit(native.matmul, *self.arguments(trial)) for trial in trials]
             for done, run in enumerate(runs, 1):
                 run.result()
                 self.show(f"compiled {done} of {len(trials)}")
@@ -158,7 +158,7 @@ def tune(
         m, batches = m * batches, 1
     valid = [config for config in _shapes(isinstance(b, Operand)) if tuner.is_valid(Trial(config))]
     if not valid:
-        native.own_explain(*tuner.arguments(Trial(Config())))  # raises the reason
+        native.explain(*tuner.arguments(Trial(Config())))  # raises the reason
     for slower in ("simt", "mma"):
         valid = [config for config in valid if config.math != slower] or valid
     sms = call.max_sms or native.count_sms(a.__dlpack_device__()[1])

@@ -23,14 +23,14 @@ Training read_training(const Framework& framework, PyObject* tuple) {
   return read_tuple<Training>(framework, tuple, "pre_activation", "gradient_at", "sums", "amax", "out_scale");
 }
 
-// `own` is a gemm._own.Own, or null.
-Object multiply(Arguments arguments, Object (Product::*action)(PyObject*), PyObject* own) {
+Object multiply(Arguments arguments, Object (Product::*action)(PyObject*)) {
   auto take = [position = arguments.begin()]() mutable { return *position++; };
   const Framework framework(take());
   Array out = framework.read("out", take());
   const Array workspace = framework.read("workspace", take());
   Training training = read_training(framework, take());
   auto groups = read_tuple<Groups>(framework, take(), "ends", "gather");
+  PyObject* own = take();
   Array left = framework.read("a", take());
   Array right = read_operand(framework, "b", take());
   Array bias = framework.read("bias", take());
@@ -65,16 +65,12 @@ Object multiply(Arguments arguments, Object (Product::*action)(PyObject*), PyObj
   product.add_matrix(residual, std::move(added_last));
   product.add_bias(std::move(bias));
   product.add_scales(std::move(left_scale), std::move(right_scale));
-  if (own != nullptr) product.add_own(own);
+  if (own != Py_None) product.add_own(own);
   return (product.*action)(dtype);
 }
 
 template <Object (Product::*action)(PyObject*)> Object matmul(Arguments arguments) {
-  return multiply(arguments, action, nullptr);
-}
-
-template <Object (Product::*action)(PyObject*)> Object own_matmul(Arguments arguments) {
-  return multiply(arguments.subspan(1), action, arguments[0]);
+  return multiply(arguments, action);
 }
 
 Object count_sms(Arguments arguments) {
@@ -120,12 +116,10 @@ template <Object (*function)(Arguments), Py_ssize_t count> PyMethodDef method(co
   return {name, reinterpret_cast<PyCFunction>(erased), METH_FASTCALL, nullptr};
 }
 
-constexpr int matmul_arguments = 24;
+constexpr int matmul_arguments = 25;
 PyMethodDef methods[] = {method<matmul<&Product::run>, matmul_arguments>("matmul"),
                          method<matmul<&Product::explain>, matmul_arguments>("explain"),
-                         method<own_matmul<&Product::run>, 1 + matmul_arguments>("own_matmul"),
-                         method<own_matmul<&Product::explain>, 1 + matmul_arguments>("own_explain"),
-                         method<own_matmul<&Product::time>, 1 + matmul_arguments>("own_time"),
+                         method<matmul<&Product::time>, matmul_arguments>("time"),
                          method<plan, 1>("plan"),
                          method<compile, 1>("compile"),
                          method<count_sms, 1>("count_sms"),

@@ -147,7 +147,7 @@ def grouped(monkeypatch):
 
     def matmul(*arguments):
         if arguments[4] is not None:
-            seen.append(arguments[8])
+            seen.append(arguments[9])
         return original(*arguments)
 
     monkeypatch.setattr(native, "matmul", matmul)

@@ -151,7 +151,7 @@ def run_matmul(*arguments: Any, out: Tensor | None = None) -> Tensor:
         call = call._replace(precision=precision)
     if out is not None:
         _FRAMEWORK.before_writing(out)
-    return native.matmul(_FRAMEWORK, out, None, None, None, *call)
+    return native.matmul(_FRAMEWORK, out, None, None, None, None, *call)
 
 
 def run_grouped_matmul(
@@ -160,7 +160,7 @@ def run_grouped_matmul(
     """Groups have no tf32 kernels, so this does not follow PyTorch's setting."""
     if out is not None:
         _FRAMEWORK.before_writing(out)
-    return native.matmul(_FRAMEWORK, out, None, None, Groups(ends, gather), *Call(a, b, *options))
+    return native.matmul(_FRAMEWORK, out, None, None, Groups(ends, gather), None, *Call(a, b, *options))
 
 
 def run_linear(

@@ -33,7 +33,7 @@ def _run(a: Tensor, memory: Tensor, numbers: list[int], ends: Tensor | None, gat
     groups = None if ends is None else Groups(ends, gather)
     batch_stride, packing, *shape = numbers
     b = Operand(memory, tuple(shape), batch_stride, packing, len(shape))
-    return native.matmul(framework_of(Tensor), None, None, None, groups, *Call(a, b, *rest))
+    return native.matmul(framework_of(Tensor), None, None, None, groups, None, *Call(a, b, *rest))
 
 
 def _fake(a: Tensor, memory: Tensor, numbers: list[int], ends: Tensor | None, gather: Tensor | None, *rest: Any) -> Any:
