@@ -1,7 +1,7 @@
 """Under autocast, the operators cast as PyTorch's own products do."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -9,8 +9,18 @@ from torch import Tensor
 from torch._C import DispatchKey, DispatchKeySet
 
 from gemm._call import Call
+from gemm._groups import Groups
 from gemm.torch._fake import result_dtype
-from gemm.torch._operators import GROUPED_MATMUL, LINEAR, MATMUL, MLP, STACKED_LINEAR, in_groups, library
+from gemm.torch._operators import (
+    GROUPED_MATMUL,
+    LINEAR,
+    MATMUL,
+    MLP,
+    STACKED_LINEAR,
+    dispatch_product,
+    in_groups,
+    library,
+)
 
 _KEYS = DispatchKeySet(DispatchKey.AutocastCUDA) | DispatchKeySet(DispatchKey.AutocastCPU)
 
@@ -20,12 +30,13 @@ def _cast(device: str, tensor: Any) -> Any:
     return tensor.to(torch.get_autocast_dtype(device)) if eligible else tensor
 
 
-def _finish(operator: Any, call: Call, count: int) -> Tensor:
-    """Calls the operator with the first `count` arguments. A wider residual stays wide, as it does under `+`."""
+def _finish(multiply: Callable[[Call], Tensor], call: Call, ends: Tensor | None = None) -> Tensor:
+    """A wider residual stays wide, as it does under `+`. It is not added to the rows past the `ends`."""
     with torch._C._ExcludeDispatchKeyGuard(_KEYS):
         if call.residual is None or call.residual.dtype == result_dtype(call):
-            return operator(*call[:count])
-        return operator(*call._replace(residual=None)[:count]) + call.residual
+            return multiply(call)
+        result = multiply(call._replace(residual=None)) + call.residual
+        return result if ends is None else in_groups(result, ends)
 
 
 def _cast_call(device: str, call: Call) -> Call:
@@ -38,23 +49,19 @@ def _cast_call(device: str, call: Call) -> Call:
 
 
 def _matmul(device: str, *arguments: Any) -> Tensor:
-    return _finish(MATMUL, _cast_call(device, Call(*arguments)), len(Call._fields))
+    return _finish(dispatch_product, _cast_call(device, Call(*arguments)))
 
 
 def _grouped_matmul(
     device: str, a: Tensor, b: Tensor, ends: Tensor, gather: Tensor | None = None, *options: Any
 ) -> Tensor:
-    call = _cast_call(device, Call(a, b, *options))
-    with torch._C._ExcludeDispatchKeyGuard(_KEYS):
-        if call.residual is None or call.residual.dtype == result_dtype(call):
-            return GROUPED_MATMUL(call.a, call.b, ends, gather, *call[2:])
-        result = GROUPED_MATMUL(call.a, call.b, ends, gather, *call._replace(residual=None)[2:]) + call.residual
-        return in_groups(result, ends) if b.ndim == 3 else result
+    multiply = functools.partial(dispatch_product, groups=Groups(ends, gather))
+    return _finish(multiply, _cast_call(device, Call(a, b, *options)), ends if b.ndim == 3 else None)
 
 
 def _linear(device: str, *arguments: Any) -> Tensor:
     operands = [_cast(device, tensor) for tensor in arguments[:3]]
-    return _finish(LINEAR, Call(*operands, *arguments[3:]), len(arguments))
+    return _finish(lambda call: LINEAR(*call[: len(arguments)]), Call(*operands, *arguments[3:]))
 
 
 def _stacked_linear(device: str, x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], *rest: Any) -> Tensor:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from gemm._call import GATED, Call
+from gemm._groups import Groups
 from gemm.torch._fake import result_dtype
 from gemm.torch._gradients import in_layout, with_memory
 from gemm.torch._operators import (
@@ -21,6 +22,7 @@ from gemm.torch._operators import (
     NOBODY,
     STACKED_LINEAR,
     activate,
+    dispatch_product,
     is_transformed,
     is_unobserved,
     library,
@@ -28,7 +30,7 @@ from gemm.torch._operators import (
     needs_gradient,
     observer,
     run_linear,
-    run_matmul,
+    run_product,
     run_stacked_linear,
 )
 from gemm.torch._training import Form, can_record, record, record_linear
@@ -39,8 +41,10 @@ def below_autograd(operator: Any, *arguments: Any) -> Tensor:
         return operator(*arguments)
 
 
-def _product(call: Call) -> Tensor:
-    return run_matmul(*call) if is_unobserved(*call.arrays()) else below_autograd(MATMUL, *call)
+def unrecorded_product(call: Call, groups: Groups | None = None) -> Tensor:
+    if is_unobserved(*groups or (), *call.arrays()):
+        return run_product(call, groups)
+    return below_autograd(dispatch_product, call, groups)
 
 
 def _conjugate(number: complex) -> complex:
@@ -61,7 +65,7 @@ class _Affine(torch.autograd.Function):
         context.by_rows = call.b.ndim == 1 or call.b.stride(-2) != 1
         context.beta = call.beta
         context.options = {"alpha": _conjugate(call.alpha), "precision": call.precision, "max_sms": call.max_sms}
-        return _product(call)
+        return unrecorded_product(call)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -162,7 +166,7 @@ def _matmul(*arguments: Any) -> Tensor:
     call = Call(*arguments)
     refuse_transforms()
     refuse_gradients_of_blocks(call)
-    return record_call(call) if needs_gradient(*call.arrays()) else _product(call)
+    return record_call(call) if needs_gradient(*call.arrays()) else unrecorded_product(call)
 
 
 def _linear(

@@ -11,18 +11,16 @@ from gemm._groups import Groups, arrange, transposed
 from gemm._weights import Operand, PackedWeight, as_operand
 from gemm.torch._operators import (
     AUTOGRAD,
-    GROUPED_MATMUL,
     LINEAR,
-    MATMUL,
     MLP,
     NOBODY,
+    dispatch_product,
     in_groups,
     is_unobserved,
     needs_gradient,
     observer,
-    run_grouped_matmul,
     run_linear,
-    run_matmul,
+    run_product,
 )
 from gemm.torch._packed import packed_matmul
 from gemm.torch._training import record_linear
@@ -40,26 +38,20 @@ def matmul(
     """
     call = Call(a, as_operand(b), **options)
     check_out_dtype(out, call.out_dtype)
-    if isinstance(call.b, Operand):
-        return _with_packed(call, out)
-    if is_unobserved(out, *call.arrays()):
-        return run_matmul(*call, out=out)
+    return _product(call, None, out)
+
+
+def _product(call: Call, groups: Groups | None, out: Tensor | None) -> Tensor:
+    is_packed = isinstance(call.b, Operand)
+    if not is_packed and is_unobserved(out, *(() if groups is None else groups), *call.arrays()):
+        return run_product(call, groups, out)
+    multiply = packed_matmul if is_packed else dispatch_product
     if out is None:
-        return MATMUL(*call)
-    return out.copy_(_fitting(out, MATMUL(*call._replace(out_dtype=out.dtype))))
-
-
-def _fitting(out: Tensor, result: Tensor) -> Tensor:
+        return multiply(call, groups)
+    result = multiply(call._replace(out_dtype=out.dtype), groups)
     if out.shape != result.shape:
         raise ValueError(f"out has shape {tuple(out.shape)}, but the result has shape {tuple(result.shape)}")
-    return result
-
-
-def _with_packed(call: Call, out: Tensor | None, ends: Tensor | None = None, gather: Tensor | None = None) -> Tensor:
-    if out is None:
-        return packed_matmul(call, ends, gather)
-    result = _fitting(out, packed_matmul(call._replace(out_dtype=out.dtype), ends, gather))
-    return out.copy_(result if ends is None else in_groups(result, ends, out))
+    return out.copy_(result if groups is None or result.ndim == 3 else in_groups(result, groups.ends, out))
 
 
 def grouped_matmul(
@@ -73,19 +65,8 @@ def grouped_matmul(
 ) -> Tensor:
     """`gemm.grouped_matmul` as the operator torch.ops.gemm.grouped_matmul."""
     call, groups, turned = arrange(Call(a, as_operand(b), **options), Groups(ends, gather))
-    if groups is None:
-        return matmul(a, b, out, **dict(zip(Call._fields[2:], call[2:], strict=True)))
     check_out_dtype(out, call.out_dtype)
-    if isinstance(call.b, Operand):
-        return _with_packed(call, out, *groups)
-    target = transposed(out) if turned else out
-    if is_unobserved(out, *groups, *call.arrays()):
-        result = run_grouped_matmul(*call[:2], *groups, *call[2:], out=target)
-    elif target is None:
-        result = GROUPED_MATMUL(*call[:2], *groups, *call[2:])
-    else:
-        result = _fitting(target, GROUPED_MATMUL(*call[:2], *groups, *call._replace(out_dtype=target.dtype)[2:]))
-        target.copy_(in_groups(result, ends, target) if result.ndim == 2 else result)
+    result = _product(call, groups, transposed(out) if turned else out)
     return out if out is not None else transposed(result) if turned else result
 
 

@@ -8,22 +8,16 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gemm._call import Call
+from gemm._groups import Groups
 from gemm.torch._autograd import (
-    below_autograd,
     keeps_scales,
     record_call,
     refuse_gradients_of_blocks,
     refuse_transforms,
+    unrecorded_product,
 )
 from gemm.torch._gradients import in_layout, with_memory
-from gemm.torch._operators import GROUPED_MATMUL, in_groups, is_unobserved, library, needs_gradient, run_grouped_matmul
-
-
-def _product(ends: Tensor, gather: Tensor | None, call: Call) -> Tensor:
-    arguments = call.a, call.b, ends, gather, *call[2:]
-    if is_unobserved(ends, gather, *call.arrays()):
-        return run_grouped_matmul(*arguments)
-    return below_autograd(GROUPED_MATMUL, *arguments)
+from gemm.torch._operators import GROUPED_MATMUL, in_groups, library, needs_gradient
 
 
 class _SumByIndex(torch.autograd.Function):
@@ -66,7 +60,7 @@ class _Grouped(torch.autograd.Function):
         context.bias_dtype = None if call.bias is None else call.bias.dtype
         context.bias_is_column = call.bias is not None and _is_column(call.bias)
         context.alpha, context.beta, context.max_sms = call.alpha, call.beta, call.max_sms
-        return _product(ends, gather, call)
+        return unrecorded_product(call, Groups(ends, gather))
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -116,7 +110,7 @@ def _grouped_matmul(a: Tensor, b: Tensor, ends: Tensor, gather: Tensor | None = 
     call = Call(a, b, *options)
     refuse_transforms()
     if not needs_gradient(*call.arrays()):
-        return _product(ends, gather, call)
+        return unrecorded_product(call, Groups(ends, gather))
     refuse_gradients_of_blocks(call, gather)
     affine = functools.partial(_Grouped.apply, ends, gather)
     scaled = call.a_scale is not None or call.b_scale is not None

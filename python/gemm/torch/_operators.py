@@ -145,22 +145,25 @@ def _precision(operand: Tensor) -> str | None:
     return "tf32" if allowed and operand.is_cuda and torch.cuda.get_device_capability(operand.device)[0] >= 8 else None
 
 
-def run_matmul(*arguments: Any, out: Tensor | None = None) -> Tensor:
-    call = Call(*arguments)
-    if call.precision is None and (precision := _precision(call.a)):
+def run_product(call: Call, groups: Groups | None = None, out: Tensor | None = None) -> Tensor:
+    """Groups have no tf32 kernels, so they do not follow PyTorch's setting."""
+    if groups is None and call.precision is None and (precision := _precision(call.a)):
         call = call._replace(precision=precision)
     if out is not None:
         _FRAMEWORK.before_writing(out)
-    return native.matmul(_FRAMEWORK, out, None, None, None, None, *call)
+    return native.matmul(_FRAMEWORK, out, None, None, groups, None, *call)
 
 
-def run_grouped_matmul(
-    a: Tensor, b: Tensor, ends: Tensor, gather: Tensor | None = None, *options: Any, out: Tensor | None = None
-) -> Tensor:
-    """Groups have no tf32 kernels, so this does not follow PyTorch's setting."""
-    if out is not None:
-        _FRAMEWORK.before_writing(out)
-    return native.matmul(_FRAMEWORK, out, None, None, Groups(ends, gather), None, *Call(a, b, *options))
+def dispatch_product(call: Call, groups: Groups | None = None) -> Tensor:
+    return MATMUL(*call) if groups is None else GROUPED_MATMUL(call.a, call.b, *groups, *call[2:])
+
+
+def _matmul(*arguments: Any) -> Tensor:
+    return run_product(Call(*arguments))
+
+
+def _grouped_matmul(a: Tensor, b: Tensor, ends: Tensor, gather: Tensor | None = None, *options: Any) -> Tensor:
+    return run_product(Call(a, b, *options), Groups(ends, gather))
 
 
 def run_linear(
@@ -263,7 +266,7 @@ def run_linear_backward(
 library.impl(MLP, run_mlp, "CompositeExplicitAutograd")
 library.impl(LINEAR_KEEPING, run_linear_keeping, "CompositeExplicitAutograd")
 library.impl(LINEAR_BACKWARD, run_linear_backward, "CompositeExplicitAutograd")
-library.impl(MATMUL, run_matmul, "CompositeExplicitAutograd")
-library.impl(GROUPED_MATMUL, run_grouped_matmul, "CompositeExplicitAutograd")
+library.impl(MATMUL, _matmul, "CompositeExplicitAutograd")
+library.impl(GROUPED_MATMUL, _grouped_matmul, "CompositeExplicitAutograd")
 library.impl(LINEAR, run_linear, "CompositeExplicitAutograd")
 library.impl(STACKED_LINEAR, run_stacked_linear, "CompositeExplicitAutograd")

@@ -20,11 +20,12 @@ library.define(
 PACKED_MATMUL = torch.ops.gemm.packed_matmul.default
 
 
-def packed_matmul(call: Call, ends: Tensor | None = None, gather: Tensor | None = None) -> Tensor:
+def packed_matmul(call: Call, groups: Groups | None = None) -> Tensor:
     """For a call whose b is an Operand, and whose groups have been arranged."""
     tensors = call.a, *call.arrays()[2:]
     if needs_gradient(*tensors):
         raise TypeError("a product with packed weights has no gradients: call it under torch.no_grad()")
+    ends, gather = (None, None) if groups is None else groups
     run = _run if is_unobserved(ends, gather, *tensors) else PACKED_MATMUL
     return run(call.a, call.b.memory, [call.b.batch_stride, call.b.packing, *call.b.shape], ends, gather, *call[2:])
 
