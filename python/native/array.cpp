@@ -76,6 +76,11 @@ bool Array::contiguous() const {
   return true;
 }
 
+void Array::require_beside(const Array& other) const {
+  if (device != other.device)
+    raise(PyExc_ValueError, name, " is on GPU ", device, ", but ", other.name, " is on GPU ", other.device);
+}
+
 void Array::transpose() {
   std::swap(shape[0], shape[1]);
   std::swap(strides[0], strides[1]);

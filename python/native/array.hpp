@@ -45,7 +45,12 @@ struct Array {
 
   [[nodiscard]] bool given() const { return object.get() != nullptr; }
   [[nodiscard]] int dimensions() const { return shape.size(); }
+  // Along the last dimension if `position` is 1, and so on. A dimension that the array lacks is 1.
+  [[nodiscard]] Index extent_from_end(int position) const {
+    return dimensions() < position ? 1 : shape[dimensions() - position];
+  }
   [[nodiscard]] bool contiguous() const;
+  void require_beside(const Array& other) const; // raises ValueError unless both are on one GPU
   void transpose();
   void flatten_rows(); // makes a matrix of a contiguous array
 };

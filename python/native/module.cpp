@@ -11,11 +11,7 @@ namespace {
 // A struct of arrays, from a tuple of them or from None.
 template <class Arrays> Arrays read_tuple(const Framework& framework, PyObject* tuple, auto... names) {
   if (tuple == Py_None) return {};
-  auto read = [&, index = 0](const char* name) mutable {
-    PyObject* array = PyTuple_GetItem(tuple, index++);
-    if (array == nullptr) throw Raised{};
-    return framework.read(name, array);
-  };
+  auto read = [&, index = 0](const char* name) mutable { return framework.read(name, item(tuple, index++)); };
   return {read(names)...};
 }
 

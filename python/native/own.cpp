@@ -6,12 +6,6 @@
 namespace gemm::python {
 namespace {
 
-PyObject* item(PyObject* tuple, Py_ssize_t index) {
-  PyObject* found = PyTuple_GetItem(tuple, index);
-  if (found == nullptr) throw Raised{};
-  return found;
-}
-
 // A side along which the array repeats has one element.
 std::optional<gemm_view> view_of(const Operand& operand, const Numbers& batch) {
   const Index rows = operand.row_stride == 0 ? 1 : operand.rows;
@@ -59,9 +53,7 @@ void Own::spread(const Framework& framework, const Operand& result, const Number
                     0,
                     {}};
     Array& array = operand.array;
-    if (array.device != result.array.device)
-      raise(PyExc_ValueError, array.name, " is on GPU ", array.device, ", but the operands are on GPU ",
-            result.array.device);
+    array.require_beside(result.array);
     const Numbers batches = result.has_batch ? batch : Numbers();
     operand.spread(batches);
     if (!view_of(operand, batches) || array.conjugated || framework.is_negated(array)) {

@@ -17,11 +17,6 @@ bool is_gated(gemm_activation activation) {
          activation == GEMM_ACTIVATION_GEGLU_TANH || activation == GEMM_ACTIVATION_CLAMPED_SWIGLU;
 }
 
-// An array's extent along its last dimension if `position` is 1, and so on. A dimension that it lacks is 1.
-Index extent_from_end(const Array& array, int position) {
-  return array.dimensions() < position ? 1 : array.shape[array.dimensions() - position];
-}
-
 // Gives a vector the extents that its own last dimensions have, where the operand has such dimensions at all.
 void take_extents(Operand& operand, const Array& array) {
   const auto repeats = [&](int dimension) { return dimension < 0 || array.shape[dimension] == 1; };
@@ -68,10 +63,10 @@ Product::Product(const Framework& framework, Array left, Array right, const gemm
   }
   const bool has_rows = left.dimensions() > 1;
   const bool has_columns = right.dimensions() > 1;
-  const Index m = extent_from_end(left, 2);
-  const Index n = has_columns ? extent_from_end(right, 1) : 1;
-  const Index k = extent_from_end(left, 1);
-  if (const Index depth = extent_from_end(right, has_columns ? 2 : 1); depth != k)
+  const Index m = left.extent_from_end(2);
+  const Index n = has_columns ? right.extent_from_end(1) : 1;
+  const Index k = left.extent_from_end(1);
+  if (const Index depth = right.extent_from_end(has_columns ? 2 : 1); depth != k)
     raise(PyExc_ValueError, left.name, " has shape ", left.shape, ", so K is ", k, ", but ", right.name, "'s K is ",
           depth);
   const bool doubles = is_gated(options.activation) && training.gradient_at.given();
@@ -103,7 +98,7 @@ Product::Product(const Framework& framework, Array left, Array right, const gemm
 void Product::divide_into_groups() {
   for (Array* indices : {&groups_.ends, &groups_.gather}) {
     if (!indices->given()) continue;
-    check_device(*indices);
+    indices->require_beside(operands_[a].array);
     if (!indices->contiguous() || framework_.is_negated(*indices)) *indices = framework_.copy(*indices, indices->shape);
   }
   batch_ = groups_.ends.shape;
@@ -119,14 +114,8 @@ void Product::divide_into_groups() {
     for (const Role role : {d, c, residual, a_scale, bias, out_scale}) operands_[role].rows = groups_.gather.shape[0];
 }
 
-void Product::check_device(const Array& array) const {
-  const Array& first = operands_[a].array;
-  if (array.device != first.device)
-    raise(PyExc_ValueError, array.name, " is on GPU ", array.device, ", but ", first.name, " is on GPU ", first.device);
-}
-
 void Product::add(Role role, Array array) {
-  if (role != a) check_device(array);
+  if (role != a) array.require_beside(operands_[a].array);
   operands_[role].array = std::move(array);
   operands_[role].spread(batch_);
 }
@@ -171,13 +160,13 @@ bool Product::are_in_blocks(const Array& of_a, const Array& of_b) const {
   const Operand& left = operands_[a];
   if (const Index blocks = blocks_in(left.columns); blocks != 1)
     return ((of_a.dimensions() > 1 || (of_a.dimensions() == 1 && !left.has_rows)) &&
-            extent_from_end(of_a, 1) == blocks) ||
-           (of_b.dimensions() > 1 && extent_from_end(of_b, 2) == blocks);
+            of_a.extent_from_end(1) == blocks) ||
+           (of_b.dimensions() > 1 && of_b.extent_from_end(2) == blocks);
   const auto counts_blocks = [](Index count, Index extent) { return count > 1 && count == blocks_in(extent); };
   const bool is_fp8 = left.array.type == GEMM_E4M3 || left.array.type == GEMM_E5M2;
   if (!is_fp8 || !of_a.given() || !of_b.given()) return false;
-  if (of_b.dimensions() > 1 && counts_blocks(extent_from_end(of_b, 1), operands_[b].columns)) return true;
-  const Index rows = extent_from_end(of_a, 2);
+  if (of_b.dimensions() > 1 && counts_blocks(of_b.extent_from_end(1), operands_[b].columns)) return true;
+  const Index rows = of_a.extent_from_end(2);
   if (!groups_.gather.given()) return counts_blocks(rows, left.rows);
   if (rows > 1 && rows == left.rows && rows == operands_[d].rows)
     raise(PyExc_ValueError, "a_scale has shape ", of_a.shape,
@@ -199,10 +188,10 @@ void Product::add_scales(Array of_a, Array of_b) {
           ", but beside scales in blocks it needs rows and columns");
   const Index m = operands_[a].rows;
   const Index n = operands_[b].columns;
-  const bool is_tall = m > 128 && operands_[a].has_rows && extent_from_end(of_a, 2) == blocks_in(m);
+  const bool is_tall = m > 128 && operands_[a].has_rows && of_a.extent_from_end(2) == blocks_in(m);
   operands_[a_blocks].rows = is_tall ? blocks_in(m) : m;
   operands_[a_blocks].columns = operands_[b_blocks].rows = blocks_in(operands_[a].columns);
-  operands_[b_blocks].columns = extent_from_end(of_b, 1) == n ? n : blocks_in(n);
+  operands_[b_blocks].columns = of_b.extent_from_end(1) == n ? n : blocks_in(n);
   operands_[a_blocks].has_columns = operands_[b_blocks].has_rows = operands_[b_blocks].has_columns = true;
   operands_[a_blocks].has_rows = operands_[a].has_rows || of_a.dimensions() > 1;
   add(a_blocks, std::move(of_a));
@@ -272,9 +261,7 @@ void Product::check_training(const Layout& layout) const {
   const Array& scales = operands_[out_scale].array;
   for (const Array* output : {&kept, &scales, &sums_, &amax_}) {
     if (!output->given()) continue;
-    if (output->device != operands_[a].array.device)
-      raise(PyExc_ValueError, output->name, " is on GPU ", output->device, ", but the operands are on GPU ",
-            operands_[a].array.device);
+    output->require_beside(operands_[a].array);
     if (output->read_only || framework_.is_negated(*output) || (output == &kept && !layout.describes(pre_activation)) ||
         (output == &scales && !layout.describes(out_scale)))
       raise(PyExc_ValueError, output->name,
@@ -311,16 +298,17 @@ gemm_status Product::call(const Layout& layout, Index index, auto function) cons
   return function(view(a), view(b), view(d), &options);
 }
 
+// Queues the calls, up to the first that fails. It does not need the GIL.
+gemm_status Product::launch(const Layout& layout, CUstream_st* stream) {
+  options_.stream = stream;
+  gemm_status status = GEMM_OK;
+  for (Index index = 0; status == GEMM_OK && index < layout.calls(); ++index) status = call(layout, index, gemm_matmul);
+  return status;
+}
+
 Object Product::run(PyObject* dtype) {
   const Layout layout = arrange(dtype);
-  const std::optional<CUstream_st*> stream = framework_.stream(operands_[a].array);
-  options_.stream = stream.value_or(nullptr);
-  {
-    const device::Guard guard(operands_[a].array.device);
-    const auto launch = [](auto... arguments) { return without_gil([&] { return gemm_matmul(arguments...); }); };
-    for (Index index = 0; index < layout.calls(); ++index) require(call(layout, index, launch));
-    if (!stream) device::wait_for_default_stream();
-  }
+  run_beside(framework_, operands_[a].array, [&](CUstream_st* stream) { return launch(layout, stream); });
   if (!destination_.given()) return std::move(operands_[d].array.object);
   framework_.assign(destination_, operands_[d].array);
   return std::move(destination_.object);
@@ -329,10 +317,8 @@ Object Product::run(PyObject* dtype) {
 Object Product::time(PyObject* dtype) {
   const Layout layout = arrange(dtype);
   const device::Guard guard(operands_[a].array.device);
-  return Object(PyFloat_FromDouble(device::microseconds([&](CUstream_st* stream) {
-    options_.stream = stream;
-    for (Index index = 0; index < layout.calls(); ++index) require(call(layout, index, gemm_matmul));
-  })));
+  const double microseconds = device::microseconds([&](CUstream_st* stream) { require(launch(layout, stream)); });
+  return Object(PyFloat_FromDouble(microseconds));
 }
 
 Object Product::explain(PyObject* dtype) {

@@ -54,7 +54,6 @@ public:
 
 private:
   void divide_into_groups();
-  void check_device(const Array& array) const;
   void add(Role role, Array array);
   void add_scale(Role role, Array array);
   [[nodiscard]] bool are_in_blocks(const Array& of_a, const Array& of_b) const;
@@ -63,6 +62,7 @@ private:
   Layout arrange(PyObject* dtype);
   void check_training(const Layout& layout) const;
   gemm_status call(const Layout& layout, Index index, auto function) const;
+  gemm_status launch(const Layout& layout, CUstream_st* stream);
 
   const Framework& framework_;
   gemm_options options_;

@@ -6,6 +6,7 @@
 #include <concepts>
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <new>
 #include <span>
 #include <string>
@@ -47,6 +48,13 @@ Object call_method(PyObject* self, PyObject* name, Arguments*... arguments) {
   return Object(PyObject_CallMethodObjArgs(self, name, arguments..., nullptr));
 }
 
+// A borrowed reference.
+inline PyObject* item(PyObject* tuple, Py_ssize_t index) {
+  PyObject* found = PyTuple_GetItem(tuple, index);
+  if (found == nullptr) throw Raised{};
+  return found;
+}
+
 inline Object tuple_of(std::span<const Index> numbers) {
   Object tuple(PyTuple_New(std::ssize(numbers)));
   for (Py_ssize_t i = 0; i < std::ssize(numbers); ++i)
@@ -77,10 +85,8 @@ std::string text(const auto&... parts) {
 
 // Lets other threads run while this one may wait for the GPU.
 auto without_gil(auto function) {
-  PyThreadState* state = PyEval_SaveThread();
-  const auto result = function();
-  PyEval_RestoreThread(state);
-  return result;
+  const std::unique_ptr<PyThreadState, void (*)(PyThreadState*)> saved(PyEval_SaveThread(), PyEval_RestoreThread);
+  return function();
 }
 
 using Arguments = std::span<PyObject* const>;

@@ -8,12 +8,11 @@ namespace {
 
 // Of a contiguous array of up to three dimensions. A 1-D one is a row.
 gemm_view view_of(const Array& array) {
-  const auto extent = [&](int from_end) {
-    return from_end > array.dimensions() ? 1 : array.shape[array.dimensions() - from_end];
-  };
-  gemm_view view = gemm_make_view(array.type, array.data, extent(2), extent(1), GEMM_ROW_MAJOR, extent(1));
-  view.batches = extent(3);
-  view.batch_stride = extent(2) * extent(1);
+  const Index rows = array.extent_from_end(2);
+  const Index columns = array.extent_from_end(1);
+  gemm_view view = gemm_make_view(array.type, array.data, rows, columns, GEMM_ROW_MAJOR, columns);
+  view.batches = array.extent_from_end(3);
+  view.batch_stride = rows * columns;
   return view;
 }
 
@@ -49,8 +48,7 @@ Object pack(Arguments arguments) {
     Array& array = arrays[index] = framework.read(names[index], arguments[index + 1]);
     if (!array.given()) return nullptr;
     if (array.dimensions() > 3) raise(PyExc_ValueError, array.name, " has shape ", array.shape, ": the limit is 3-D");
-    if (array.device != codes.device)
-      raise(PyExc_ValueError, array.name, " is on GPU ", array.device, ", but codes is on GPU ", codes.device);
+    array.require_beside(codes);
     if (!array.contiguous() || framework.is_negated(array)) array = framework.copy(array, array.shape);
     return &(views[index] = view_of(array));
   };
