@@ -6,15 +6,13 @@ each after a small kernel that writes to its A, whose own time is taken off, and
 
 import argparse
 import functools
-import statistics
 import sys
 
 import torch
 from torch import Tensor
 
 import gemm
-from experts import between_us, normal
-from timing import print_titles
+from timing import between_us, normal, print_titles, report, report_mean, require_gpu
 
 SECTIONS = ("products", "groups", "quantize")
 SHAPES = ("2112x7168", "24576x1536", "7168x16384", "4096x7168", "7168x2048")  # N x K in DeepSeek-V3
@@ -40,11 +38,6 @@ def pytorch(_: Tensor, a: Tensor, b: Tensor, a_scale: Tensor, b_scale: Tensor) -
     return torch._scaled_mm(a, b, a_scale, b_scale, out_dtype=torch.bfloat16)
 
 
-def report(label: str, peer_us: float, our_us: float, note: str = "") -> float:
-    print(f"{label:<52} {peer_us:>10.1f} {our_us:>10.1f} {peer_us / our_us:>6.3f}  {note}", flush=True)
-    return peer_us / our_us
-
-
 def measure_products(m: int, shapes: list[tuple[int, int]], block: tuple[int, int], rounds: int) -> None:
     ratios = []
     for n, k in shapes:
@@ -54,7 +47,7 @@ def measure_products(m: int, shapes: list[tuple[int, int]], block: tuple[int, in
             sys.exit(f"the results of {m}x{n}x{k} differ")
         peer_us, our_us = between_us((pytorch, ours), sets, rounds)
         ratios.append(report(f"{m}x{n}x{k}", peer_us, our_us, f"{2e-6 * m * n * k / our_us:.0f} TFLOP/s"))
-    print(f"geometric mean at M = {m}: {statistics.geometric_mean(ratios):.3f}", flush=True)
+    report_mean(f"geometric mean at M = {m}", ratios)
 
 
 def measure_groups(experts: int, rows: int, n: int, k: int, rounds: int) -> None:
@@ -98,8 +91,7 @@ def main() -> None:
     parser.add_argument("--per-column", action="store_true", help="give B a scale for each 128 x 1")
     parser.add_argument("--rounds", type=int, default=9)
     arguments = parser.parse_args()
-    if not torch.cuda.is_available():
-        sys.exit("this benchmark needs a GPU")
+    require_gpu()
     torch.manual_seed(0)
     print_titles()
     if "products" in arguments.sections:

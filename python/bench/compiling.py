@@ -11,14 +11,13 @@ from functools import partial
 import torch
 
 import gemm
-from timing import captured, compare, nothing, print_titles, synchronize
+from timing import captured, compare, normal, nothing, print_titles, require_gpu, synchronize
 
 CAP = gemm.Epilogue("cap * tanh(value / cap)", cap=30.0)
 
 
 def operands(m: int, n: int, k: int) -> tuple[torch.Tensor, torch.Tensor]:
-    a, weight = (torch.randn(rows, k, device="cuda", dtype=torch.bfloat16) for rows in (m, n))
-    return a, weight.T
+    return normal(m, k), normal(n, k).T
 
 
 def first_calls() -> None:
@@ -81,7 +80,9 @@ def main() -> None:
     parts = {"cache": cold_and_cached, "epilogue": soft_caps, "host": host_costs, "tune": tuning, "calls": first_calls}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parts[parser.parse_args().part]()
+    part = parts[parser.parse_args().part]
+    require_gpu()
+    part()
 
 
 if __name__ == "__main__":

@@ -9,8 +9,6 @@ import argparse
 import copy
 import functools
 import statistics
-import sys
-from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -18,14 +16,13 @@ from torch import Tensor
 
 import gemm
 import gemm.torch
-from timing import Step, captured, compare, print_titles, report_errors
+from timing import between_us, captured, compare, normal, print_titles, report, report_errors, report_mean, require_gpu
 
 SECTIONS = ("products", "layer")
 # Experts, N and K of both products in Mixtral 8x7B, Qwen3-30B-A3B and a shard of DeepSeek-V3.
 SHAPES = ("8x28672x4096", "8x4096x14336", "128x1536x2048", "128x2048x768", "32x4096x7168", "32x7168x2048")
 GRADIENT_ROWS = 32768
 COLD_BYTES = 10**9  # The weights that take turns are at least this large, so that none stay in the L2.
-BURST_US = 1000
 
 
 class Card(NamedTuple):
@@ -34,43 +31,6 @@ class Card(NamedTuple):
 
     def bound_us(self, moved: int, operations: int) -> float:
         return 2 + max(moved / self.bytes_per_us, operations / self.operations_per_us)
-
-
-def normal(*shape: int) -> Tensor:
-    return torch.randn(shape, device="cuda", dtype=torch.bfloat16)
-
-
-def replay_us(replay: Step, rest_us: float) -> float:
-    start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    torch.cuda._sleep(
-        int(2000 * rest_us)
-    )  # in cycles. The host queues the graph meanwhile, so its time is not counted.
-    start.record()
-    replay()
-    stop.record()
-    stop.synchronize()
-    return 1000 * float(start.elapsed_time(stop))
-
-
-def between_us(functions: Sequence[Callable[..., object]], sets: list[tuple[Tensor, ...]], rounds: int) -> list[float]:
-    """Each function's median time on the sets of operands. They take turns in short bursts with equal rests."""
-    first = functools.partial(functions[0], *sets[0])
-    first()
-    expected_us = replay_us(first, 500)
-    turns = sets * max(1, round(BURST_US / expected_us / len(sets)))
-
-    def burst(function: Callable[..., object]) -> None:
-        for operands in turns:
-            operands[0][:1, :1].neg_()
-            function(*operands)
-
-    graphs = [captured(functools.partial(burst, function)) for function in (*functions, lambda *_: None)]
-    samples: dict[Step, list[float]] = {graph: [] for graph in graphs}
-    for turn in range(rounds + 1):
-        for graph in graphs if turn % 2 else reversed(graphs):
-            samples[graph].append(replay_us(graph, 3 * expected_us * len(turns)) / len(turns))
-    *medians, touch_us = (statistics.median(times[1:]) for times in samples.values())
-    return [us - touch_us for us in medians]
 
 
 def measure_card(rounds: int) -> Card:
@@ -107,18 +67,15 @@ def measure_row(name: str, rows: int, gradient: bool, card: Card, rounds: int) -
     moved = 2 * (rows * (n + k) + (experts if gradient else int(used.sum())) * n * k)
     share = card.bound_us(moved, 2 * rows * n * k) / our_us
     label = f"{name}x{rows}{', the weight gradient' if gradient else ''}"
-    print(
-        f"{label:<52} {peer_us:>10.1f} {our_us:>10.1f} {peer_us / our_us:>6.3f} {share:>5.0%} of the bound", flush=True
-    )
-    return peer_us / our_us, share
+    return report(label, peer_us, our_us, f"{share:>5.0%} of the bound"), share
 
 
 def measure_products(arguments: argparse.Namespace) -> None:
     card = measure_card(arguments.rounds)
     for rows, gradient in (*((rows, False) for rows in arguments.rows), (GRADIENT_ROWS, True)):
         figures = [measure_row(name, rows, gradient, card, arguments.rounds) for name in arguments.shapes]
-        ratio, share = map(statistics.geometric_mean, zip(*figures, strict=True))
-        print(f"{'  geometric mean':<74} {ratio:>6.3f} {share:>5.0%} of the bound", flush=True)
+        ratios, shares = zip(*figures, strict=True)
+        report_mean("  geometric mean", ratios, f"{statistics.geometric_mean(shares):>5.0%} of the bound")
 
 
 def measure_layer(arguments: argparse.Namespace) -> None:
@@ -159,7 +116,7 @@ def shape(text: str) -> str:
     return text
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--sections", nargs="*", choices=SECTIONS, default=SECTIONS, help="what to measure")
     parser.add_argument("--shapes", nargs="+", type=shape, default=SHAPES, help="as EXPERTSxNxK")
@@ -170,16 +127,13 @@ def main() -> int:
     arguments = parser.parse_args()
     if min(*arguments.rows, *arguments.tokens, arguments.rounds) < 1:
         parser.error("rows, tokens and rounds must be at least 1")
-    if not torch.cuda.is_available():
-        print("PyTorch finds no GPU", file=sys.stderr)
-        return 77
+    require_gpu()
     print_titles()
     for section, measure in zip(SECTIONS, (measure_products, measure_layer), strict=True):
         if section in arguments.sections:
             torch.manual_seed(arguments.seed)
             measure(arguments)
-    return 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -5,7 +5,6 @@ The model is eight Llama-3-8B layers and the head from transformers, in bf16 wit
 
 import argparse
 import copy
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +13,7 @@ import torch.nn.functional as F
 
 import gemm
 import gemm.torch
-from timing import DEVICE, STEPS, Step, captured, compare, nothing, print_titles, report_errors
+from timing import DEVICE, STEPS, Step, captured, compare, nothing, print_titles, report_errors, require_gpu
 
 SECTIONS = ("host", "error", "eager", "graph", "prefill", "compile")
 SENTENCES = [
@@ -172,11 +171,9 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def main() -> int:
+def main() -> None:
     arguments = parse_arguments()
-    if not torch.get_device_module(DEVICE).is_available():
-        print("PyTorch finds no GPU", file=sys.stderr)
-        return 77
+    require_gpu(DEVICE)
     torch.manual_seed(0)
     print_titles()
     with torch.no_grad():
@@ -186,8 +183,7 @@ def main() -> int:
             measure_pretrained(arguments.pretrained, arguments.rounds)
         if set(arguments.sections) - {"host"}:
             measure_llama(arguments)
-    return 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -5,14 +5,13 @@ The models are from transformers, in bf16 with random weights.
 
 import argparse
 import copy
-import sys
 from typing import Any
 
 import torch
 from torch import nn
 
 import gemm.torch
-from timing import DEVICE, Step, captured, compare, print_titles, report_errors
+from timing import DEVICE, Step, captured, compare, print_titles, report_errors, require_gpu
 
 SECTIONS = ("blocks", "steps", "loss", "compile")
 
@@ -108,7 +107,7 @@ def measure_loss(arguments: argparse.Namespace) -> None:
         print(f"mean loss of steps {first + 1} to {min(first + 20, steps)}: stock {stock:.4f}, gemm {ours:.4f}")
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--sections", nargs="*", choices=SECTIONS, default=SECTIONS[:-1], help="what to measure")
     parser.add_argument("--rounds", type=int, default=7, help="of timing, for each figure")
@@ -116,9 +115,7 @@ def main() -> int:
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("rounds must be at least 1")
-    if not torch.get_device_module(DEVICE).is_available():
-        print("PyTorch finds no GPU", file=sys.stderr)
-        return 77
+    require_gpu(DEVICE)
     torch.manual_seed(0)
     print_titles()
     if {"blocks", "compile"} & set(arguments.sections):
@@ -127,8 +124,7 @@ def main() -> int:
         measure_steps(arguments)
     if "loss" in arguments.sections:
         measure_loss(arguments)
-    return 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -6,13 +6,12 @@ kernels alone is taken off. The weights rotate through several times the L2 cach
 
 import argparse
 import math
-import statistics
 from collections.abc import Callable
 
 import torch
 
 import gemm
-from timing import Step, captured, print_titles
+from timing import Step, captured, in_turns, normal, print_titles, replay_us, report, report_mean, require_gpu
 
 LAYERS = [(6144, 4096), (28672, 4096), (4096, 14336)]  # N x K
 EXPERTS = [(8, 4096, 14336), (32, 5760, 2880), (128, 1536, 2048)]  # E x N x K
@@ -21,18 +20,8 @@ ROTATED_BYTES = 200e6
 Product = Callable[[int], object]  # with the weights of this index
 
 
-def microseconds(replay: Step) -> float:
-    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-    replay()  # It keeps the GPU busy while the timed replay is launched.
-    start.record()
-    replay()
-    end.record()
-    end.synchronize()
-    return 1e3 * float(start.elapsed_time(end))
-
-
 def between(x: torch.Tensor, products: list[Product], count: int, rounds: int) -> list[float]:
-    """The median time of each product. They take turns, in both orders."""
+    """The median time of each product. The GPU gets no rests: a timed replay follows another of the same graph."""
 
     def graph(product: Product) -> Step:
         def steps() -> None:
@@ -43,11 +32,7 @@ def between(x: torch.Tensor, products: list[Product], count: int, rounds: int) -
         return captured(steps)
 
     replays = [graph(product) for product in (lambda _: None, *products)]
-    times: list[list[float]] = [[] for _ in replays]
-    for turn in range(rounds):
-        for side in range(len(replays))[:: -1 if turn % 2 else 1]:
-            times[side].append(microseconds(replays[side]))
-    alone, *totals = map(statistics.median, times)
+    alone, *totals = in_turns(lambda replay: replay_us(replay, before=replay), replays, rounds, warm_up=False)
     return [(total - alone) / count for total in totals]
 
 
@@ -59,16 +44,12 @@ def packed_copies(dense: torch.Tensor, arguments: argparse.Namespace) -> list[ge
     return [first, *(pack() for _ in range(math.ceil(ROTATED_BYTES / first.nbytes) - 1))]
 
 
-def random(*shape: int) -> torch.Tensor:
-    return torch.randn(shape, device="cuda", dtype=torch.bfloat16)
-
-
 def time_layer(n: int, k: int, arguments: argparse.Namespace) -> list[float]:
-    dense = [random(n, k) / 64 for _ in range(math.ceil(ROTATED_BYTES / (2 * n * k)))]
+    dense = [normal(n, k) / 64 for _ in range(math.ceil(ROTATED_BYTES / (2 * n * k)))]
     packed = packed_copies(dense[0], arguments)
 
     def ratio(m: int) -> float:
-        x = random(m, k)
+        x = normal(m, k)
         exact = x[:64].float() @ packed[0].dequantize(torch.float32).T
         if not (gemm.linear(x, packed[0])[:64] - exact).norm() < 0.01 * exact.norm():
             raise SystemExit(f"the result of {m}x{n}x{k} is wrong")
@@ -77,17 +58,16 @@ def time_layer(n: int, k: int, arguments: argparse.Namespace) -> list[float]:
             lambda i: gemm.linear(x, packed[i % len(packed)]),
         ]
         stock, ours = between(x, products, len(packed) * (2 if m <= 1024 else 1), arguments.rounds)
-        print(f"{f'{arguments.type} {m}x{n}x{k}':<52} {stock:>10.1f} {ours:>10.1f} {stock / ours:>6.3f}", flush=True)
-        return stock / ours
+        return report(f"{arguments.type} {m}x{n}x{k}", stock, ours)
 
     return [ratio(m) for m in arguments.rows]
 
 
 def time_experts(experts: int, n: int, k: int, rows: int, arguments: argparse.Namespace) -> None:
     """Against our own dense product with the same weights, and with as many rows as an expert has on average."""
-    dense = random(experts, n, k) / 64
+    dense = normal(experts, n, k) / 64
     grouped, whole = packed_copies(dense, arguments), packed_copies(dense.view(-1, k), arguments)
-    x = random(experts * rows, k)
+    x = normal(experts * rows, k)
     shares = (0.5 + torch.rand(experts, device="cuda")).cumsum(0)
     ends = (shares / shares[-1] * len(x)).round().int()
     products: list[Product] = [
@@ -95,8 +75,7 @@ def time_experts(experts: int, n: int, k: int, rows: int, arguments: argparse.Na
         lambda i: gemm.grouped_matmul(x, grouped[i % len(grouped)], ends),
     ]
     plain, ours = between(x, products, 4, arguments.rounds)
-    label = f"{arguments.type} {experts} experts of {rows}x{n}x{k}, against dense"
-    print(f"{label:<52} {plain:>10.1f} {ours:>10.1f} {plain / ours:>6.3f}", flush=True)
+    report(f"{arguments.type} {experts} experts of {rows}x{n}x{k}, against dense", plain, ours)
 
 
 def main() -> None:
@@ -108,13 +87,13 @@ def main() -> None:
     parser.add_argument("--expert-rows", type=int, nargs="*", default=[8, 32], help="each expert's, on average")
     parser.add_argument("--rounds", type=int, default=6)
     arguments = parser.parse_args()
-
+    require_gpu()
     torch.manual_seed(0)
     torch.backends.cuda.preferred_blas_library("cublaslt")
     print_titles()
     ratios = [time_layer(n, k, arguments) for n, k in LAYERS]
     for m, column in zip(arguments.rows, zip(*ratios, strict=True), strict=True):
-        print(f"{f'{arguments.type}, geometric mean at M = {m}':<74} {statistics.geometric_mean(column):>6.3f}")
+        report_mean(f"{arguments.type}, geometric mean at M = {m}", column)
     for rows in arguments.expert_rows:
         for experts, n, k in EXPERTS:
             time_experts(experts, n, k, rows, arguments)

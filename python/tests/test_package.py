@@ -59,6 +59,16 @@ def test_the_training_script_runs(device):
     assert "mean loss of steps 1 to 12" in output
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["block_scales.py", "compiling.py host", "experts.py", "weights.py"])
+def test_a_measuring_script_says_that_there_is_no_gpu(command):
+    folder = Path(__file__).parent.parent / "bench"
+    script, *arguments = command.split()
+    done = run(sys.executable, folder / script, *arguments, check=False, env=os.environ | NO_GPU)
+    assert done.returncode == 77, done.stdout
+    assert "PyTorch finds no GPU" in done.stdout
+
+
 def plain_environment():
     """That of a machine with the system's g++ alone: no conda, Clang or CUDA toolkit. pip's own settings stay."""
     kept = ("PIP_", "SSL_", "REQUESTS_", "HOME", "TMPDIR")
