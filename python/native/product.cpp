@@ -31,8 +31,6 @@ gemm_view view_of_tally(const Array& array) {
   if (last == 1 && array.shape[1] == 1)
     return gemm_make_view(array.type, array.data, array.shape[0], 1, GEMM_ROW_MAJOR, array.strides[0]);
   if (last < 0) return gemm_make_view(array.type, array.data, 1, 1, GEMM_ROW_MAJOR, 1);
-  if (last > 1 || (last == 1 && array.shape[0] != 1))
-    raise(PyExc_ValueError, array.name, " has shape ", array.shape, ", but must be a row or a column");
   return gemm_make_view(array.type, array.data, 1, array.shape[last], GEMM_COLUMN_MAJOR, array.strides[last]);
 }
 
@@ -270,6 +268,9 @@ void Product::check_training(const Layout& layout) const {
   }
   if (sums_.given() && batch_.size() > 0)
     raise(PyExc_ValueError, "sums needs a result with no batch dimensions: reshape the operands to matrices");
+  for (const Array* tally : {&sums_, &amax_})
+    if (tally->dimensions() > 2 || (tally->extent_from_end(1) != 1 && tally->extent_from_end(2) != 1))
+      raise(PyExc_ValueError, tally->name, " has shape ", tally->shape, ", but must be a row or a column");
 }
 
 // Hands the views and options of one call to `function`.
