@@ -81,13 +81,14 @@ def every_placement(mesh):
 
 
 def block_scales(mesh):
-    """K is one block. A rank's half of a's rows would end inside a block, and get the scale of another."""
+    """K is one block. The residual invites a division by rows, which would give each half the wrong blocks' scales."""
     a, b = (integers(*shape, device=mesh.device_type).to(torch.float8_e4m3fn) for shape in ((300, 128), (128, 8)))
     a_scale, b_scale = (torch.tensor(values, device=mesh.device_type) for values in ([[1.0], [2.0], [4.0]], [[1.0]]))
-    expected = gemm.matmul(a, b, a_scale=a_scale, b_scale=b_scale)
-    a = distribute_tensor(a, mesh, [Shard(0)], src_data_rank=None)
-    b, a_scale, b_scale = (DTensor.from_local(tensor, mesh) for tensor in (b, a_scale, b_scale))
-    assert_shard_near(gemm.matmul(a, b, a_scale=a_scale, b_scale=b_scale), expected)
+    residual = integers(300, 8, device=mesh.device_type, dtype=torch.bfloat16)
+    expected = gemm.matmul(a, b, a_scale=a_scale, b_scale=b_scale, residual=residual)
+    a, b, a_scale, b_scale = (DTensor.from_local(tensor, mesh) for tensor in (a, b, a_scale, b_scale))
+    residual = distribute_tensor(residual, mesh, [Shard(0)], src_data_rank=None)  # gloo cannot gather an fp8 operand.
+    assert_shard_near(gemm.matmul(a, b, a_scale=a_scale, b_scale=b_scale, residual=residual), expected)
 
 
 def main(rank, folder):
