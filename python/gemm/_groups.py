@@ -91,7 +91,7 @@ def _in_blocks(call: Call) -> bool:
             return scale
         if operand.ndim < other.ndim:  # The groups divide the operand, so its scale is one vector for all of them.
             return None if scale.shape[k_axis] == 1 else scale
-        return None if scale.shape[1] in (1, operand.shape[-3 - k_axis]) else scale
+        return None if operand.shape[-1] <= 128 or scale.shape[1] in (1, operand.shape[-3 - k_axis]) else scale
 
     a_scale = unless_vectors("a_scale", call.a_scale, call.a, call.b, -1)
     b_scale = unless_vectors("b_scale", call.b_scale, call.b, call.a, -2)

@@ -85,6 +85,13 @@ def test_a_matrix_of_scales_serves_every_group(device, of_b):
     assert_equal(gemm.grouped_matmul(many_a, many_b, **options).double(), (left @ right).expand(4, -1, -1))
 
 
+def test_when_k_is_one_block_each_group_may_have_a_vector_of_scales(device):
+    a, a_scale, left = operand(2, 300, 16, block=(128, 128), device=device)
+    b, b_scale, right = operand(2, 16, 8, block=(128, 1), device=device)
+    found = gemm.grouped_matmul(a, b, a_scale=a_scale[..., 0], b_scale=b_scale[:, 0], out_dtype=F32)
+    assert_equal(found.double(), left @ right)
+
+
 def test_a_column_that_could_follow_either_order_of_gathered_rows_is_refused(device):
     a, a_scale, left = operand(6, 128, block=(1, 128), device=device)
     b, b_scale, right = operand(1, 128, 8, block=(128, 128), device=device)
