@@ -20,7 +20,7 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 import gemm.torch
 from gemm._extension import native
 from models import Block
-from support import assert_near
+from support import assert_near, integers
 
 
 def assert_shard_near(found, whole):
@@ -80,6 +80,17 @@ def every_placement(mesh):
         assert_shard_near(found, expected)
 
 
+def block_scales(mesh):
+    """K is one block. The residual invites a division by rows, which would give each half the wrong blocks' scales."""
+    a, b = (integers(*shape, device=mesh.device_type).to(torch.float8_e4m3fn) for shape in ((300, 128), (128, 8)))
+    a_scale, b_scale = (torch.tensor(values, device=mesh.device_type) for values in ([[1.0], [2.0], [4.0]], [[1.0]]))
+    residual = integers(300, 8, device=mesh.device_type, dtype=torch.bfloat16)
+    expected = gemm.matmul(a, b, a_scale=a_scale, b_scale=b_scale, residual=residual)
+    a, b, a_scale, b_scale = (DTensor.from_local(tensor, mesh) for tensor in (a, b, a_scale, b_scale))
+    residual = distribute_tensor(residual, mesh, [Shard(0)], src_data_rank=None)  # gloo cannot gather an fp8 operand.
+    assert_shard_near(gemm.matmul(a, b, a_scale=a_scale, b_scale=b_scale, residual=residual), expected)
+
+
 def main(rank, folder):
     own_gpus = native.DEVICE == "cuda" and torch.cuda.device_count() > 1
     if native.DEVICE == "cuda":
@@ -90,9 +101,9 @@ def main(rank, folder):
     mesh = DeviceMesh.from_group(dist.group.WORLD, native.DEVICE)
     scenarios = [tensor_parallel, fsdp]
     if own_gpus or native.DEVICE == "cpu":
-        scenarios.append(every_placement)
+        scenarios += [every_placement, block_scales]
     else:
-        print("skipped every_placement", flush=True)
+        print("skipped every_placement\nskipped block_scales", flush=True)
     for scenario in scenarios:
         torch.manual_seed(0)
         try:
