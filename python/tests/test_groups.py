@@ -223,6 +223,16 @@ def test_ends_that_fall_or_pass_the_last_row(device):
     assert_equal(found, gemm.grouped_matmul(a, b, indices([0, 7, 7, 12], device)))
 
 
+def test_gradients_follow_ends_that_fall(device):
+    a, b = (integers(*shape, device=device, dtype=torch.bfloat16).requires_grad_() for shape in FORMS["m"])
+    found, expected = (
+        torch.autograd.grad(gemm.torch.grouped_matmul(a, b, indices(ends, device)).sum(), [a, b])
+        for ends in ([3, -1, 8, 10], [3, 3, 8, 10])
+    )
+    for pair in zip(found, expected, strict=True):
+        assert_equal(*pair)
+
+
 def test_a_graph_outlives_its_sizes(gpu):
     a, b = (integers(*shape, device=gpu, dtype=torch.bfloat16).requires_grad_() for shape in ((5, 8), (4, 8, 6)))
     ends, gather = indices([12] * 4, gpu), indices(GATHER, gpu)

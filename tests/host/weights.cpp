@@ -1,5 +1,7 @@
 // Packed weights on the host: the checkpoints' formats, their edges, and what is refused.
 #include <cmath>
+#include <set>
+#include <string>
 
 #include "support.hpp"
 

@@ -67,6 +67,8 @@ class _Grouped(torch.autograd.Function):
         ends, gather, a, b = context.saved_tensors
         needs = Call(*context.needs_input_grad[2:])
         gradient = with_memory(gradient)
+        if gradient.ndim == 2:  # As the forward product read them. One along K would take an end that falls as it is.
+            ends = ends.cummax(0).values
         g = gradient.to(context.dtype) if needs.a or needs.b else gradient
         multiply = functools.partial(GROUPED_MATMUL, ends=ends, alpha=context.alpha, max_sms=context.max_sms)
         gradients = {"bias": gradient, "residual": gradient, "c": gradient * context.beta if needs.c else None}
