@@ -1,5 +1,6 @@
 // A stage that waits for other bytes than TMA sends hangs its kernel.
 #include "../../modules/core/contract/mainloop/tma_loads.hpp"
+#include "../../modules/core/contract/planning.hpp"
 #include "random.hpp"
 
 #include <doctest/doctest.h>
