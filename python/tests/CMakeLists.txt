@@ -23,3 +23,4 @@ endfunction()
 add_python_test(on-the-host stand_in -m "not install")
 add_python_test(package real -m "not install")
 add_python_test(install real -m install)
+set_tests_properties(python.install python.on-the-host PROPERTIES COST 100) # the longest start first

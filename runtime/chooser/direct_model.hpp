@@ -83,7 +83,7 @@ public:
     const double a_bytes = rows * (shape_.a_batched ? tiling.batches : 1) * size_ * tiling.slice_k;
     const double b_bytes = columns * (shape_.b_batched ? tiling.batches : 1) * size_ * tiling.slice_k;
     const double d_bytes = rows * columns * tiling.batches * (tiling.slices > 1 ? bytes(sum_) : p_.d_bytes);
-    const double steps = whole((a_bytes + b_bytes) / room.bytes);
+    const double steps = max(whole((a_bytes + b_bytes) / room.bytes), 1.0);
     const double depth = tiling.slice_k / steps;
     const auto run_of = [&](double across, Index extent, bool k_major) {
       return k_major ? run_bytes(depth, shape_.k, across, size_) : run_bytes(across, extent, depth, size_);

@@ -327,6 +327,12 @@ TEST_CASE("a direct kernel's estimate knows that max_sms leaves one block on eac
   }
 }
 
+TEST_CASE("a direct kernel has an estimate for the smallest product") {
+  const Choice choice = layer(1, 1, 1, {.kernel = "direct-1x1"}).choice();
+  REQUIRE_OK(choice.status);
+  CHECK((choice.estimated_us > 0 && choice.estimated_us < 10));
+}
+
 TEST_CASE("split precision is used only on request" * doctest::skip(build_arch != Arch::sm90)) {
   for (const Type type : {Type::f32, Type::c32}) {
     const auto splits = [&](int k, const Options& options) {
