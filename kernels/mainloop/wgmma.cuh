@@ -50,6 +50,8 @@ template <class P, class Meanwhile>
 GEMM_DEVICE void plain_mainloop(Consumer<P>& consumer, int variant_index, int k_tiles, Accumulators<P>& accumulators,
                                 Meanwhile meanwhile) {
   typename Consumer<P>::Registers registers[Consumer<P>::blocks];
+  // ptxas takes unset ones to hold the last job's sums, which would then stay beside their widened copies.
+  if constexpr (is_lean && P::plan.accumulator == Type::f16) set_to_zero(registers);
   int previous = 0;
   dispatch<P::variants.count>(variant_index, [&](auto index) {
     constexpr Variant variant = P::variants.list[index];

@@ -160,6 +160,17 @@ TEST_CASE_FIXTURE(Cache, "the cache is keyed by the source and the GPU, and not 
   CHECK(hits(&epilogue) == 0);
 }
 
+TEST_CASE_FIXTURE(Cache, "a wide tile of f16 sums does not spill" * doctest::skip(build_arch != Arch::sm90)) {
+  const Compiled compiled = compile({.arch = Arch::sm90,
+                                     .a = f16_columns,
+                                     .b = f16_columns,
+                                     .d = f16_columns,
+                                     .accumulator = Type::f16,
+                                     .tile = {128, 192, 16}});
+  REQUIRE_OK(compiled.status);
+  for (const CompiledKernel& kernel : compiled.kernels) CHECK_MESSAGE(kernel.spilled_bytes == 0, kernel.name);
+}
+
 TEST_CASE_FIXTURE(Cache, "a Config that spells its defaults finds the same kernels") {
   CHECK(hits() == 0);
   Config spelled = tiny;
