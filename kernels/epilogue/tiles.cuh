@@ -17,7 +17,11 @@ template <class P, TileForm form> class DeviceEpilogue<P, TileEpilogue<form>> {
   static constexpr int columns = S::columns / (gated ? 2 : 1); // of D, for a warp
 
   template <int element_bytes> static constexpr int width = Arguments::subtile_columns(P::plan, element_bytes);
-  template <int element_bytes> using Values = float[width<element_bytes> / 2];
+  // g++ 12 rejects an alias template that names `width` itself.
+  template <int element_bytes> struct Subtile {
+    using Values = float[width<element_bytes> / 2];
+  };
+  template <int element_bytes> using Values = typename Subtile<element_bytes>::Values;
 
 public:
   GEMM_DEVICE DeviceEpilogue(const Arguments& arguments, const Identity& /*functor*/, int warp_index)

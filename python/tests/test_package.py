@@ -81,13 +81,14 @@ def plain_environment():
 def test_pip_installs_it_with_only_gxx(tmp_path, source):
     if not Path("/usr/bin/g++").exists():
         pytest.skip("needs the system's g++")
-    requirement = "."
+    # The system's g++ reads every kernel unit, but no machine code is made for them, which is most of a real install.
+    requirement, quicker = ".", "CMAKE_CUDA_FLAGS=--fdevice-syntax-only"
     if source == "git":
         run(ROOT / "tests/package/steps.sh", "snapshot", ROOT, tmp_path / "gemm.git")
-        requirement = f"git+file://{tmp_path}/gemm.git"
+        requirement, quicker = f"git+file://{tmp_path}/gemm.git", "GEMM_BUILT_INS=OFF"
     python, options = tmp_path / "venv/bin/python", {"env": plain_environment(), "cwd": ROOT}
     run(sys.executable, "-m", "venv", tmp_path / "venv", **options)
-    log = run(python, "-m", "pip", "install", "-v", requirement, "-Ccmake.define.GEMM_BUILT_INS=OFF", **options).stdout
+    log = run(python, "-m", "pip", "install", "-v", requirement, f"-Ccmake.define.{quicker}", **options).stdout
     assert "nvidia/cu13/bin/nvcc" in log
     assert "CXX compiler identification is GNU" in log
 
