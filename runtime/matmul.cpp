@@ -136,11 +136,13 @@ Status workspace_needed(const Problem& problem, std::size_t& bytes) {
   Gpu gpu;
   Decision decision;
   GEMM_TRY(decide_for(problem, nullptr, gpu, decision));
-  const Choice choice = decision.expands
-                            ? describe_expansion(problem, gpu)
-                            : Choice{.workspace_bytes = static_cast<std::size_t>(decision.workspace_bytes)};
-  if (choice.status) bytes = choice.workspace_bytes;
-  return choice.status;
+  if (decision.expands) {
+    const Choice choice = describe_expansion(problem, gpu);
+    if (choice.status) bytes = choice.workspace_bytes;
+    return choice.status;
+  }
+  bytes = static_cast<std::size_t>(decision.workspace_bytes);
+  return {};
 }
 
 Choice choose(const Problem& problem, const Gpu* given) {
