@@ -107,7 +107,7 @@ def test_the_gradient_of_a_bias_for_each_row(device, shape, ends, scaled):
     found = gemm.grouped_matmul(a, b, indices(ends, device), **options)
     assert_equal(found, expected)
     upstream = integers(12, 6, device=device)
-    assert_equal(*(torch.autograd.grad(y, bias, upstream) for y in (found, expected)))
+    assert_equal(*(torch.autograd.grad(y, [a, b, bias], upstream) for y in (found, expected)))
 
 
 def test_the_gradient_of_a_bias_for_each_row_is_summed_in_its_own_type(device):
