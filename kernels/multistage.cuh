@@ -9,16 +9,24 @@
 
 namespace gemm::detail {
 
-// The warps that split K add their accumulators, in turn, to those of the first.
+// The warps that split K hand their accumulators to the first, as many at a time as the stages have room for.
 template <class P> GEMM_DEVICE void sum_across_warps(Tile first, Accumulators<P>& accumulators) {
-  const PartialGrid<typename P::Sum, Accumulators<P>> grid(shared_memory() + P::plan.shared.staging_bytes,
-                                                           P::plan.tile.n / 8, first.m, first.n);
+  constexpr int others = warp_grid(P::plan).k - 1;
+  constexpr int tile_bytes = P::plan.tile.m * P::plan.tile.n * sizeof(typename P::Sum);
+  constexpr int at_once = max(min(others, (P::plan.shared.total_bytes - P::plan.shared.staging_bytes) / tile_bytes), 1);
+  const auto grid = [&](int index) {
+    return PartialGrid<typename P::Sum, Accumulators<P>>(
+        shared_memory() + P::plan.shared.staging_bytes + index * tile_bytes, P::plan.tile.n / 8, first.m, first.n);
+  };
 #pragma unroll 1
-  for (int k = P::plan.warp_tile.k; k < P::plan.tile.k; k += P::plan.warp_tile.k) {
-    if (first.k == k) grid.save(accumulators);
+  for (int done = 0; done < others; done += at_once) {
+    if (done > 0) __syncthreads();
+    const int own = first.k / P::plan.warp_tile.k - 1 - done;
+    if (own >= 0 && own < at_once) grid(own).save(accumulators);
     __syncthreads();
-    if (first.k == 0) grid.add_to(accumulators);
-    __syncthreads();
+#pragma unroll 1
+    for (int index = 0; index < (first.k == 0 ? min(at_once, others - done) : 0); ++index)
+      grid(index).add_to(accumulators);
   }
 }
 

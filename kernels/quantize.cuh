@@ -32,7 +32,7 @@ public:
     if (inside <= 0) return;
     Vector<std::uint16_t, 4> pairs;
 #pragma unroll
-    for (int i = 0; i < 4; ++i) pairs.values[i] = ptx::pack_e4m3(values[2 * i], values[2 * i + 1]);
+    for (int i = 0; i < 4; ++i) pairs.values[i] = ptx::pack_fp8<e4m3>(values[2 * i], values[2 * i + 1]);
     e4m3* to = element<e4m3>(arguments.values, at);
     if (arguments.in_chunks && inside >= 8) {
       *reinterpret_cast<Vector<std::uint16_t, 4>*>(to) = pairs;

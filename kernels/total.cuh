@@ -41,7 +41,7 @@ template <class Real> GEMM_DEVICE void total_largest(const TotalArguments& argum
   if (threadIdx.x != 0) return;
 #pragma unroll
   for (const Real value : of_warp) largest.include(value);
-  arguments.amax.store({}, reinterpret<Real>(largest.bits));
+  arguments.amax.store({}, reinterpret<Real>(largest.bits()));
 }
 
 template <class Real>

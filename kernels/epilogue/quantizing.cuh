@@ -76,7 +76,7 @@ private:
       const Quantizer& quantize = quantizers[i / 2 % 2];
       *reinterpret_cast<std::uint16_t*>(
           buffer + (first ^ layout.offset(LaneLayout::row_offset(i), LaneLayout::column_offset(i)))) =
-          ptx::pack_e4m3(quantize(values[i]), quantize(values[i + 1]));
+          ptx::pack_fp8<e4m3>(quantize(values[i]), quantize(values[i + 1]));
     }
     this->template send<false>(layout, at, scale_block);
   }

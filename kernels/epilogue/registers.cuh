@@ -60,6 +60,10 @@ private:
     constexpr int step_width = whole ? width : min(width, 32);
     const bool row_major = P::row_major(this->d_);
     const PairStager<width> pairs(row_major);
+    const bool adds = element_bytes == 4 && arguments_.adds_to_d;
+    if constexpr (!gated && !is_lean && P::plan.store == Store::tma) {
+      if (arguments_.is_straight) return this->template store_straight<element_bytes>(at, results, pairs, adds);
+    }
     const auto stage = [&](char* buffer, int step, int column, Position /*first*/) {
       float values[step_width / 2];
       float up_values[step_width / 2] = {};
@@ -70,8 +74,7 @@ private:
       else if (P::type(this->d_) == Type::bf16) pairs.template stage<bf16>(buffer, column, values);
       else pairs.template stage<f16>(buffer, column, values);
     };
-    this->template store_in_steps<S, width, step_width>(at, element_bytes, stage,
-                                                        element_bytes == 4 && arguments_.adds_to_d);
+    this->template store_in_steps<S, width, step_width>(at, element_bytes, stage, adds);
   }
 };
 

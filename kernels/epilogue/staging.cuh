@@ -89,6 +89,16 @@ protected:
     else copy_ends<std::uint8_t>(lines);
   }
 
+  // Stores a warp's accumulators, unrolled and nearly free of branches. D's elements are of their type or of 16 bits,
+  // and Output::suits_straight_stores must hold.
+  template <int element_bytes, class S, int width>
+  GEMM_DEVICE void store_straight(Position at, const S& accumulators, const PairStager<width>& pairs,
+                                  bool adds = false) {
+    if constexpr (element_bytes == 4) store_straight_as<typename S::Value>(at, accumulators, pairs, adds);
+    else if (P::type(d_) == Type::bf16) store_straight_as<bf16>(at, accumulators, pairs, false);
+    else store_straight_as<f16>(at, accumulators, pairs, false);
+  }
+
   // Stores a warp's accumulators of type S in rolled loops, so that a kernel holds one copy of `stage` however large
   // its tile is. `stage(buffer, step, column, at)` writes step `step` of them, which lies at `at`, from the subtile's
   // `column` on.
@@ -161,6 +171,31 @@ private:
       const int byte = left < head ? left : left + (max(lines.bytes - head, 0) & ~15);
       if (byte < lines.bytes)
         *reinterpret_cast<Unit*>(line + byte) = staged<Unit>(lines, (index >> shift) * lines.staged_bytes + byte);
+    }
+  }
+
+  template <class T, class S, int width>
+  GEMM_DEVICE void store_straight_as(Position at, const S& accumulators, const PairStager<width>& pairs, bool adds) {
+    constexpr int subtiles = ceil_div(S::columns, width); // of a block
+    constexpr bool may_end_short = S::columns % width != 0 || packs_stages(P::build);
+    const bool row_major = P::row_major(d_);
+#pragma unroll
+    for (int block = 0; block < S::blocks; ++block, at.row += S::row_step) {
+      if (at.row >= rows()) return;
+#pragma unroll
+      for (int subtile = 0; subtile < subtiles; ++subtile) {
+        std::conditional_t<sizeof(T) == 4, T, float> values[width / 2];
+#pragma unroll
+        for (int i = 0; i < width / 2; ++i)
+          values[i] = accumulators.at(block, min(subtile * width / 2 + i, S::in_block - 1));
+        char* buffer = acquire();
+        if constexpr (sizeof(T) == 4) stage_values<T>(buffer, width, row_major, 0, values);
+        else pairs.template stage<T>(buffer, 0, values);
+        const Position to{at.row, at.column + subtile * width, at.batch};
+        if (is_ragged || (may_end_short && subtile == subtiles - 1))
+          send<true>({width, sizeof(T), row_major}, to, d_.columns_of_warp - subtile * width, adds);
+        else send_by_tma(row_major, to, adds);
+      }
     }
   }
 };

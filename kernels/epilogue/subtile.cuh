@@ -40,6 +40,12 @@ template <int count> GEMM_DEVICE void deinterleave(float (&first)[count], float 
   }
 }
 
+template <class T, class Value> GEMM_DEVICE Vector<T, 2> convert_pair(Value low, Value high) {
+  if constexpr (is_fp8(type_of<T>) && std::same_as<Value, float>)
+    return reinterpret<Vector<T, 2>>(ptx::pack_fp8<T>(low, high));
+  else return {convert<T>(low), convert<T>(high)};
+}
+
 // Converts values to any type, and writes them from column `first_column` of a subtile of `columns` on.
 template <class T, class Value, int count>
 GEMM_DEVICE void stage_values(char* buffer, int columns, bool row_major, int first_column,
@@ -52,8 +58,8 @@ GEMM_DEVICE void stage_values(char* buffer, int columns, bool row_major, int fir
 #pragma unroll
     for (int i = 0; i < count; i += together) {
       Vector<T, together> converted;
-      converted.values[0] = convert<T>(values[i]);
-      converted.values[together - 1] = convert<T>(values[i + together - 1]);
+      if constexpr (together == 2) converted = convert_pair<T>(values[i], values[i + 1]);
+      else converted = {convert<T>(values[i])};
       // The swizzle is linear in the bits of an offset.
       *reinterpret_cast<Vector<T, together>*>(
           buffer + (first ^ layout.offset(LaneLayout::row_offset(i), LaneLayout::column_offset(i)))) = converted;

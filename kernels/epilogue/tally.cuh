@@ -5,15 +5,23 @@
 
 namespace gemm::detail {
 
-// Magnitudes are compared as integers, in which NaN is the largest.
+// Magnitudes are compared as integers, in which NaN is the largest. A comparison as signed ones finds the largest
+// positive value, and one as unsigned the most negative. That takes fewer instructions than clearing each sign.
 template <class Real> struct Magnitude {
   using Bits = std::conditional_t<sizeof(Real) == 4, std::uint32_t, unsigned long long>;
-  Bits bits = 0;
+  using SignedBits = std::conditional_t<sizeof(Real) == 4, std::int32_t, long long>;
+  SignedBits positive = 0;
+  Bits negative = 0;
 
-  GEMM_DEVICE void include(Real value) { bits = max(bits, reinterpret<Bits>(value) & ~Bits{0} >> 1); }
+  GEMM_DEVICE void include(Real value) {
+    positive = max(positive, reinterpret<SignedBits>(value));
+    negative = max(negative, reinterpret<Bits>(value));
+  }
+
+  [[nodiscard]] GEMM_DEVICE Bits bits() const { return max(static_cast<Bits>(positive), negative & ~Bits{0} >> 1); }
 
   [[nodiscard]] GEMM_DEVICE Real of_warp() const {
-    Bits all = bits;
+    Bits all = bits();
 #pragma unroll
     for (int distance = 16; distance > 0; distance /= 2) all = max(all, __shfl_xor_sync(~0U, all, distance));
     return reinterpret<Real>(all);
@@ -35,12 +43,15 @@ public:
       for (int i = 0; i < count; ++i)
         values[i] = LaneLayout::row_offset(i) < rows && LaneLayout::column_offset(i) < columns ? values[i] : 0;
     }
-    if (tally_.largest != nullptr) {
-#pragma unroll
-      for (const Real value : values) largest_.include(value);
-    }
+    if (tally_.largest != nullptr) add_to_largest(values);
     if (tally_.side == Sums::of_columns) sum_columns(values, at, half);
     if (tally_.side == Sums::of_rows) sum_rows(values, at, half);
+  }
+
+  // They must all lie inside D.
+  template <int count> GEMM_DEVICE void add_to_largest(const Real (&values)[count]) {
+#pragma unroll
+    for (const Real value : values) largest_.include(value);
   }
 
   // By every warp of the launch.

@@ -52,7 +52,7 @@ public:
       if (P::type(d_) == Type::f32) return finish_in<4>(at, results);
     }
     if constexpr (form == TileForm::single && is_fp8(P::plan.a.type)) {
-      if (is_fp8(P::type(d_))) return finish_in<1>(at, results);
+      if (is_fp8(P::type(d_))) return is_straight(at) ? finish_straight(at, results) : finish_in<1>(at, results);
     }
     finish_in<2>(at, results);
   }
@@ -82,6 +82,28 @@ private:
     if (at.column + step < min(first.column + columns, d_.columns)) return {at.row, at.column + step, at.batch};
     const bool is_last = S::blocks == 1 || at.row - first.row == (S::blocks - 1) * S::row_step;
     return {is_last ? d_.rows : at.row + S::row_step, first.column, at.batch};
+  }
+
+  // fp8 operands' mainloop is short, so their usual case, results that are only scaled and measured, is unrolled.
+  [[nodiscard]] GEMM_DEVICE bool is_straight(Position at) const {
+    return !is_lean && formula_.activation == Activation::none && arguments_.vectors == formula_.term_count &&
+           arguments_.tally.side == Sums::none && d_.contains(at, S::rows, columns);
+  }
+
+  GEMM_DEVICE void finish_straight(Position at, const S& results) {
+    with_type<1>([&]<class T>(T) {
+#pragma unroll
+      for (int first = 0; first < S::blocks * S::in_block; first += width<1> / 2) {
+        Values<1> values;
+#pragma unroll
+        for (int i = 0; i < width<1> / 2; ++i) values[i] = results.values[first + i];
+        tally_.add_to_largest(values);
+        buffers_.acquire();
+        stage_values<T>(buffers_.output(0), width<1>, true, 0, values);
+        buffers_.send(arguments_.outputs,
+                      {at.row + first / S::in_block * S::row_step, at.column + first % S::in_block * 2, at.batch});
+      }
+    });
   }
 
   template <int size> GEMM_DEVICE void finish_in(Position first, const S& results) {

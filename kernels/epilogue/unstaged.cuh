@@ -41,6 +41,8 @@ public:
     const T factor = formula_.factor.read<T>();
     const T weight = formula_.term_count == 0 ? T(0) : formula_.weight_of<T>(added_);
     const bool row_major = P::row_major(d_);
+    if (!is_lean && !row_major && d_.contains(first, S::rows, S::columns) && (weight == T(0) || added_.row_stride == 1))
+      return finish_straight(first, accumulators, factor, weight);
     const Index row_bytes = row_major ? d_.pitch_bytes : sizeof(T);
     const Index column_bytes = row_major ? sizeof(T) : d_.pitch_bytes;
 #pragma unroll 1
@@ -92,6 +94,39 @@ private:
 
   [[nodiscard]] GEMM_DEVICE const T* element(Position at) const {
     return added_.matrix<T>(at.batch) + Index{at.row} * added_.row_stride + Index{at.column} * added_.column_stride;
+  }
+
+  // Unrolled, with C loaded a step ahead. It is for column-major matrices, where eight lanes have neighbouring elements
+  // whatever the alignment. matmul swaps A and B to get them.
+  GEMM_DEVICE void finish_straight(Position first, const S& accumulators, T factor, T weight) const {
+    constexpr int steps = S::blocks * steps_in_block;
+    const Position at = LaneLayout().position(first, 0);
+    const bool adds = weight != T(0);
+    const char* const from = adds ? reinterpret_cast<const char*>(element(at)) : nullptr;
+    char* const to = d_.address(at, false, sizeof(T));
+    __builtin_assume(__isGlobal(to));
+    const auto offset = [](int step, int i, Index pitch_bytes) {
+      return (step % steps_in_block * 2 * count + LaneLayout::column_offset(i)) * pitch_bytes +
+             (step / steps_in_block * S::row_step + LaneLayout::row_offset(i)) * int{sizeof(T)};
+    };
+    T added[2][count] = {};
+#pragma unroll
+    for (int step = -1; step < steps; ++step) {
+#pragma unroll
+      for (int i = 0; i < count; ++i)
+        if (adds && step + 1 < steps)
+          added[(step + 1) % 2][i] =
+              load_global<T>(from + offset(step + 1, i, added_.column_stride * Index{sizeof(T)}));
+      if (step < 0) continue;
+      T values[count];
+#pragma unroll
+      for (int i = 0; i < count; ++i) values[i] = accumulators.values[step * count + i];
+      Formula::scale(values, factor);
+#pragma unroll
+      for (int i = 0; i < count; ++i)
+        *reinterpret_cast<T*>(to + offset(step, i, d_.pitch_bytes)) =
+            adds ? multiply_add(weight, added[step % 2][i], values[i]) : values[i];
+    }
   }
 };
 

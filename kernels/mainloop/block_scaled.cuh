@@ -74,13 +74,16 @@ GEMM_DEVICE void block_scaled_mainloop(Consumer<P>& consumer, int k_tiles, Accum
   constexpr int second_half = tile_layout(P::plan, Side::b, true).element_offset(Run<P>::columns, 0) / 16;
   constexpr bool has_room = P::plan.accumulator_registers + 2 * sums + 56 <= P::plan.registers;
   constexpr int ahead = runs > 1 && has_room ? 1 : 0;
+  // Such wide tiles are bound by their arithmetic, so their next stage is not late, and no branch need follow the sums.
+  constexpr bool waits_early = Run<P>::halves > 1 && P::plan.stage[0].loader == Loader::tma;
   accumulators = {};
   const unsigned thread = thread_from_here_on();
   bool is_full = false;
   auto starts = consumer.template locate_stage<variant>();
+  if constexpr (waits_early) consumer.wait_for_stage();
 #pragma unroll 1
   for (int left = k_tiles; left > 0; --left) {
-    if (!is_full || P::plan.stage[0].loader != Loader::tma) consumer.wait_for_stage();
+    if (!waits_early && (!is_full || P::plan.stage[0].loader != Loader::tma)) consumer.wait_for_stage();
     const int current = consumer.pipeline.index();
     typename Consumer<P>::Registers
         registers[1 + ahead]; // with one for each run, ptxas starts the next too soon, and spills
@@ -103,7 +106,8 @@ GEMM_DEVICE void block_scaled_mainloop(Consumer<P>& consumer, int k_tiles, Accum
       if (index == runs - 1) {
         consumer.pipeline.advance();
         starts = consumer.template locate_stage<variant>();
-        is_full = consumer.pipeline.is_full();
+        if constexpr (!waits_early) is_full = consumer.pipeline.is_full();
+        else if (left > 1) consumer.wait_for_stage();
         if (left == 1) consumer.turns.pass();
         meanwhile(left);
         ptx::wgmma_wait<0>();

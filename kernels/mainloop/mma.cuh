@@ -155,13 +155,16 @@ private:
     constexpr int steps_in_row = layout.row_elements() / 4;
     const int q = lane_ % 4;
     const int s = step % steps_in_row;
-    const int k = first_.k + (complex ? 2 * q + s : q % 2 + 2 * (q ^ s) + q / 2 * 8);
-    const char* row = tile + layout.element_offset(0, (step - s) * 4);
+    const int k = first_.k + (complex ? 2 * q : q % 2 + 2 * q + q / 2 * 8); // in a row's first step
+    // The swizzle is linear in the bits of an offset. With the stage in it, no step's own offsets are kept in
+    // registers.
+    const std::uint32_t first = ptx::shared_address(tile) + layout.element_offset(first_outer + lane_ / 4, k);
 #pragma unroll
     for (int i = 0; i < count; ++i) {
       constexpr int period = k_major || complex ? 1 : 2; // groups of 8 until the swizzle repeats
-      const char* from = row + layout.element_offset(first_outer + lane_ / 4 + i % period * 8, k) +
-                         layout.element_offset((i - i % period) * 8, 0);
+      const std::uint32_t swizzled = first ^ layout.element_offset(i % period * 8, complex ? s : 2 * s);
+      const char* from = static_cast<const char*>(__cvta_shared_to_generic(swizzled)) +
+                         layout.element_offset((i - i % period) * 8, (step - s) * 4);
       // Volatile keeps a complex element's two loads apart. Flipping the sign bit stays off the f64 pipe.
       using Part = std::conditional_t<complex && side == Side::a, const volatile double, const double>;
       to[0][i] = reinterpret_cast<Part*>(from)[0];

@@ -33,6 +33,13 @@ constexpr int rolled_steps(const Plan& plan) {
   return plan.math == Math::simt && in_f32 && multiply_adds > 1024 ? (plan.warp_tile.k - 1) / 2 * 2 : 0;
 }
 
+// The warps pass a barrier together, so nothing would be multiplied while they all start their loads. With wide
+// elements that takes long, so whole tiles have a loop without branches, whose loads lie between the multiplies.
+constexpr bool loads_between_multiplies(const Plan& plan) {
+  return !is_lean && plan.loader == Loader::cp_async && is_wide(plan) && plan.groups == Groups::none &&
+         !has_block_scales(plan);
+}
+
 // Loads run stages - 1 k-tiles ahead of the multiplies, and operands reach the registers one step ahead. A lean kernel
 // loads each step's operands as it needs them, in a rolled loop, so that no step's addresses are kept either.
 template <class P, Variant variant, class Arguments>
@@ -66,13 +73,48 @@ GEMM_DEVICE void multistage_mainloop(const Arguments& arguments, const Job& job,
   for (int index = 0; index < stages - 1; ++index) start_loading(index < job.k_tiles(), index);
   finish_loading(true, 0);
   if constexpr (!is_lean) multiplier.load(next, stage(0), 0);
+  int left = job.k_tiles();
+  int index = 0;
+  const auto free_index = [&] { return index == 0 ? stages - 1 : index - 1; };
+  const auto move_on = [&] {
+    index = index == stages - 1 ? 0 : index + 1;
+    finish_loading(left > 1, index);
+  };
+  const auto take = [&](int step, bool is_last) {
+    const typename Multiplier::Operands current = next;
+    if (is_last) move_on();
+    multiplier.load(next, stage(index), is_last ? 0 : step);
+    multiplier.multiply(current);
+  };
+
+  // `before` is called with the number of each unrolled step, from 0 on.
+  const auto take_k_tile = [&](auto before) {
 #pragma unroll 1
-  for (int left = job.k_tiles(), index = 0; left > 0; --left) {
-    start_loading(left >= stages, index == 0 ? stages - 1 : index - 1);
-    const auto move_on = [&] {
-      index = index == stages - 1 ? 0 : index + 1;
-      finish_loading(left > 1, index);
-    };
+    for (int step = 1; step <= rolled_steps(P::plan); step += 2) {
+      take(step, false);
+      take(step + 1, false);
+    }
+#pragma unroll
+    for (int step = rolled_steps(P::plan) + 1; step <= Multiplier::steps; ++step) {
+      before(step - rolled_steps(P::plan) - 1);
+      take(step, step == Multiplier::steps);
+    }
+  };
+
+  if constexpr (loads_between_multiplies(P::plan)) {
+    const int whole = min(min(a.whole_tiles(), b.whole_tiles()), left - (stages - 1));
+#pragma unroll 1
+    for (const int rest = left - whole; left > rest; --left)
+      take_k_tile([&](int step) {
+        if (step == 0) a.start_whole(stage(free_index()));
+        if (step != min(Multiplier::steps - rolled_steps(P::plan) - 1, 1)) return;
+        b.start_whole(stage(free_index()) + P::plan.stage[1].offset);
+        ptx::commit_cp_async();
+      });
+  }
+#pragma unroll 1
+  for (; left > 0; --left) {
+    start_loading(left >= stages, free_index());
     if constexpr (is_lean) {
 #pragma unroll 1
       for (int step = 0; step < Multiplier::steps; ++step) {
@@ -81,20 +123,7 @@ GEMM_DEVICE void multistage_mainloop(const Arguments& arguments, const Job& job,
       }
       move_on();
     } else {
-      const auto take = [&](int step, bool is_last) {
-        const typename Multiplier::Operands current = next;
-        if (is_last) move_on();
-        multiplier.load(next, stage(index), is_last ? 0 : step);
-        multiplier.multiply(current);
-      };
-#pragma unroll 1
-      for (int step = 1; step <= rolled_steps(P::plan); step += 2) {
-        take(step, false);
-        take(step + 1, false);
-      }
-#pragma unroll
-      for (int step = rolled_steps(P::plan) + 1; step <= Multiplier::steps; ++step)
-        take(step, step == Multiplier::steps);
+      take_k_tile([](int /*step*/) {});
     }
     if constexpr (has_block_scales(P::plan)) multiplier.end_k_tile(left == 1);
   }

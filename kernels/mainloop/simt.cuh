@@ -34,36 +34,20 @@ public:
       : source_(arguments, job, first_line(), first_along() * sizeof(T)) {}
 
   GEMM_DEVICE void start(char* shared) {
-    const auto load = [&](int lines_left, int elements_left) {
-      const char* from = source_.data;
-#pragma unroll
-      for (int pass = 0; pass < passes; ++pass, from = opaque(from + lines_in_pass * source_.input.pitch_bytes)) {
-        if (asynchronous && is_past_tile(pass)) break;
-        bool exists = pass * lines_in_pass < lines_left;
-        if (exists && source_.gathers())
-          exists = (from = source_.in_line(first_line() + pass * lines_in_pass, 0)) != nullptr;
-#pragma unroll
-        for (int i = 0; i < per_line; ++i) {
-          const bool inside = exists && i * lanes_on_line < elements_left;
-          const char* const element = from + i * lanes_on_line * sizeof(T);
-          if constexpr (!asynchronous) {
-            held_[pass][i] = inside ? load_global<T>(element) : T{};
-          } else {
-#pragma unroll
-            for (int part = 0; part < parts; ++part)
-              ptx::cp_async<sizeof(Part)>(stored(shared, pass, i) + 2 * part, element + part * sizeof(Part),
-                                          inside ? sizeof(Part) : 0);
-          }
-        }
-      }
-    };
     const auto load_edge = [&] {
-      load(min(source_.lines_left(), lines) - first_line(), source_.elements_left() - first_along());
+      load(shared, min(source_.lines_left(), lines) - first_line(), source_.elements_left() - first_along());
     };
     const bool whole = lines % lines_in_pass == 0 && source_.whole();
-    if (whole) load(lines, line_length);
+    if (whole) load(shared, lines, line_length);
     else if (!asynchronous) load_edge();
     if (asynchronous) update_in_place_if(!whole, load_edge); // as an else, whole tiles would issue it too
+    source_.advance();
+  }
+
+  [[nodiscard]] GEMM_DEVICE int whole_tiles() const { return lines % lines_in_pass == 0 ? source_.whole_tiles() : 0; }
+
+  GEMM_DEVICE void start_whole(char* shared) {
+    load(shared, lines, line_length);
     source_.advance();
   }
 
@@ -96,6 +80,30 @@ private:
 
   [[nodiscard]] GEMM_DEVICE bool is_past_tile(int pass) const {
     return (pass + 1) * lines_in_pass > lines && first_line() + pass * lines_in_pass >= lines;
+  }
+
+  GEMM_DEVICE void load(char* shared, int lines_left, int elements_left) {
+    const char* from = source_.data;
+#pragma unroll
+    for (int pass = 0; pass < passes; ++pass, from = opaque(from + lines_in_pass * source_.input.pitch_bytes)) {
+      if (asynchronous && is_past_tile(pass)) break;
+      bool exists = pass * lines_in_pass < lines_left;
+      if (exists && source_.gathers())
+        exists = (from = source_.in_line(first_line() + pass * lines_in_pass, 0)) != nullptr;
+#pragma unroll
+      for (int i = 0; i < per_line; ++i) {
+        const bool inside = exists && i * lanes_on_line < elements_left;
+        const char* const element = from + i * lanes_on_line * sizeof(T);
+        if constexpr (!asynchronous) {
+          held_[pass][i] = inside ? load_global<T>(element) : T{};
+        } else {
+#pragma unroll
+          for (int part = 0; part < parts; ++part)
+            ptx::cp_async<sizeof(Part)>(stored(shared, pass, i) + 2 * part, element + part * sizeof(Part),
+                                        inside ? sizeof(Part) : 0);
+        }
+      }
+    }
   }
 
   static GEMM_DEVICE Part conjugated(Part part) {

@@ -45,6 +45,8 @@ public:
   [[nodiscard]] GEMM_DEVICE int elements_left() const { return k_major ? k_left_ : outer_left_; }
   [[nodiscard]] GEMM_DEVICE bool whole() const { return outer_left_ >= tile_outer && k_left_ >= tile_k && !gathers(); }
 
+  [[nodiscard]] GEMM_DEVICE int whole_tiles() const { return whole() ? k_left_ / tile_k : 0; }
+
   GEMM_DEVICE void advance() {
     data += k_major ? tile_k * element_bits / 8 : tile_k * input.pitch_bytes;
     k_left_ -= tile_k;
@@ -72,8 +74,9 @@ template <class P, Side side, bool k_major, int threads> class TileCopy {
   // A thread's lines are all aligned alike, and so are those of a warp.
   static constexpr bool widens =
       P::plan.math == Math::wgmma && chunk_bytes < 16 && lines_in_pass * chunk_bytes % 16 == 0;
-  // Wide elements make for many chunks, which the loop for edges would take longer to load than to multiply.
-  static constexpr bool clips = asynchronous && is_wide(P::plan) && !P::plan.gather;
+  // Wide elements and narrow chunks make for many, which the loop for edges would take longer to load than to multiply.
+  static constexpr bool clips =
+      asynchronous && !P::plan.gather && (is_wide(P::plan) || (shape.element_bits == 16 && chunk_bytes < 16));
   using Unit = Vector<std::uint32_t, chunk_bytes / 4>;
 
 public:
@@ -93,6 +96,14 @@ public:
     } else {
       copy_edge(shared);
     }
+    source_.advance();
+  }
+
+  // How many of the next tiles start_whole() may take, which has no branch.
+  [[nodiscard]] GEMM_DEVICE int whole_tiles() const { return is_aligned() ? source_.whole_tiles() : 0; }
+
+  GEMM_DEVICE void start_whole(char* shared) {
+    copy_whole<chunk_bytes>(shared);
     source_.advance();
   }
 

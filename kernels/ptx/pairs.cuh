@@ -15,13 +15,15 @@ template <class T> GEMM_DEVICE std::uint32_t pack(float low, float high) {
 }
 
 // The same into the two bytes of a half.
-GEMM_DEVICE std::uint16_t pack_e4m3(float low, float high) {
+template <class T> GEMM_DEVICE std::uint16_t pack_fp8(float low, float high) {
 #if __CUDA_ARCH__ >= 890
   std::uint16_t pair = 0;
-  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  if constexpr (std::same_as<T, e4m3>)
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  else asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
   return pair;
 #else
-  return reinterpret<std::uint16_t>(Vector<e4m3, 2>{low, high});
+  return reinterpret<std::uint16_t>(Vector<T, 2>{low, high});
 #endif
 }
 

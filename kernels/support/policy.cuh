@@ -28,10 +28,12 @@ template <Config config, class UserFunctor, bool is_flexible> struct Policy {
 
 // A warp's accumulators, in the tensor cores' layout: `blocks` blocks of 16 rows, `row_step` rows apart. Of each
 // 16 x 8, a lane holds two neighbours in row lane / 4, then the two that lie 8 rows below.
-template <class Value, int block_count, int column_count, int block_row_step> struct WarpValues {
+template <class T, int block_count, int column_count, int block_row_step> struct WarpValues {
+  using Value = T;
   static constexpr int blocks = block_count;
   static constexpr int columns = column_count;
   static constexpr int row_step = block_row_step;
+  static constexpr int rows = (blocks - 1) * row_step + 16; // from the first to the last
   static constexpr int in_block = columns / 2;
   Value values[blocks * in_block];
 

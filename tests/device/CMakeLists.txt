@@ -55,12 +55,12 @@ add_tables(gemm_test_kernels configs/typical.hpp
            typical_sm90:3:90:MaskedSum typical_sm80:1:80:MaskedSum typical_sm75:3:75:MaskedSum)
 add_tables(gemm_test_kernels configs/policies.hpp
            hopper_layouts:8:90 hopper_odd_tiles:4:90 pingpong_clusters:2:90
-           mma_sm80:4:80 mma_sm75:4:75 wmma_sm80:2:80 wmma_sm75:5:75)
+           mma_sm80:5:80 mma_sm75:4:75 wmma_sm80:2:80 wmma_sm75:5:75)
 add_tables(gemm_test_kernels configs/formats.hpp
            formats_tma:7:90 formats_cp_async:1:90 formats_split:2:90 formats_sm89:1:80 formats_sm80:7:80
            formats_sm75:3:75 formats_simt:7:75)
 add_tables(gemm_test_kernels configs/groups.hpp
-           grouped_sm90:4:90 grouped_sm80:1:80 grouped_sm75:1:75 grouped_with_functor:1:90:MaskedSum)
+           grouped_sm90:5:90 grouped_sm80:1:80 grouped_sm75:1:75 grouped_with_functor:1:90:MaskedSum)
 add_tables(gemm_test_kernels configs/block_scales.hpp
            block_scaled_sm90:3:90 block_scaled_sm89:1:80 block_scaled_sm75:1:75
            block_scaled_with_functor:1:90:MaskedSum)

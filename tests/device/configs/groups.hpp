@@ -19,6 +19,7 @@ inline constexpr Config grouped_sm90[] = {
           .gather = true}),
     make(Arch::sm90, "NTT", bf16_to_f32, {.tile = {128, 128, 64}, .groups = Groups::along_k}),
     make(Arch::sm90, "TNN", f16_to_f16, {.tile = {128, 64, 64}, .groups = Groups::along_k}, {4, 4, 4}),
+    make(Arch::sm90, "NTT", f16_to_f32, {.tile = {128, 64, 64}, .groups = Groups::along_k}, {2, 2, 1}),
 };
 static_assert(gemm::plan(grouped_sm90[0]).loader == Loader::tma && gemm::plan(grouped_sm90[2]).loader == Loader::tma);
 static_assert(gemm::plan(grouped_sm90[3]).math == Math::wgmma &&

@@ -32,6 +32,8 @@ inline constexpr Config mma_sm80[] = {
     make(Arch::sm80, "NNN", f16_to_f16, {.accumulator = Type::f16}),
     make(Arch::sm80, "NTT", f16_to_f32, {}, {2, 4, 1}),
     make(Arch::sm80, "TNN", f16_to_f32, {.tile = {64, 64, 64}, .stages = 3, .warp_tile = {32, 64, 16}}),
+    // These stages hold two of the three warps' sums that are handed over.
+    make(Arch::sm80, "TNT", f16_to_f32, {.tile = {64, 64, 64}, .stages = 4, .warp_tile = {32, 64, 16}}),
 };
 static_assert(planned_as(mma_sm80, Math::mma, Loader::cp_async));
 

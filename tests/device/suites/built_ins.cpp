@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 import catalog;
@@ -121,9 +122,9 @@ TEST_SUITE("built-ins") {
       const Format format{.a = planned.a.type, .block_scales = planned.block_scales};
       for (const Type output : format.outputs())
         for (const Order order : both_orders)
-          for (const int slices : {1, 2}) {
+          for (const auto& [slices, more] : {std::pair{1, 5}, {2, 5}, {1, 16}}) {
             const Case test =
-                format.into(output, {.shape = {19, 2 * planned.tile.n + 5, 3 * planned.tile.k + 5},
+                format.into(output, {.shape = {19, 2 * planned.tile.n + more, 3 * planned.tile.k + 5},
                                      .d = {.order = order},
                                      .beta = cases.size() % 3 == 0 ? 2 : 0,
                                      .bias = {cases.size() % 4 < 2 ? Span::none : Span::columns, scalar_type(output)},

@@ -63,6 +63,20 @@ Cases forms(const Case& test) {
           tallied(Span::columns, backward(Activation::geglu, test))};
 }
 
+template <class T, class Real> void expect_nan_amax(float nan, int columns) {
+  HostMatrix<T> ones(256, 128);
+  ones.fill(1);
+  const DeviceMatrix b(ones);
+  ones(150, 3) = nan;
+  const DeviceMatrix a(ones);
+  DeviceMatrix<T> d(256, 256);
+  DeviceMatrix<Real> amax(1, 1);
+  REQUIRE(matmul(a, b.block(0, 0, columns, 128).transposed(), d.block(0, 0, 256, columns), {.amax = amax}).ok());
+  HostMatrix<Real> result(1, 1);
+  REQUIRE(amax.copy_to(result).ok());
+  expect_no_fault("amax", std::isnan(result(0, 0)) ? "" : "it is a number");
+}
+
 } // namespace
 
 TEST_SUITE("training") {
@@ -168,14 +182,14 @@ TEST_SUITE("training") {
     const Format format{.a = Type::e4m3, .fast_accumulation = true};
     if (skips_without(Arch::sm89)) return;
     Cases cases;
-    for (const Type output : {Type::e4m3, Type::e5m2}) {
-      const Case test =
-          tallied(Span::columns, format.into(output, {.shape = {300, 592, 256}, .row_scale = {Span::one}}));
-      const Call call = outline(test);
-      std::set<std::string> met;
-      for (const Choice& choice : candidates(call.a, call.b, call.d, call.options))
-        if (!choice.swapped && met.insert(choice.kernel).second) cases.push_back(on(through_matmul(choice), test));
-    }
+    for (const Type output : {Type::e4m3, Type::e5m2})
+      for (const Span sums : {Span::columns, Span::none}) { // whole tiles without sums have a path of their own
+        const Case test = tallied(sums, format.into(output, {.shape = {300, 592, 256}, .row_scale = {Span::one}}));
+        const Call call = outline(test);
+        std::set<std::string> met;
+        for (const Choice& choice : candidates(call.a, call.b, call.d, call.options))
+          if (!choice.swapped && met.insert(choice.kernel).second) cases.push_back(on(through_matmul(choice), test));
+      }
     expect_right(cases);
   }
 
@@ -278,18 +292,11 @@ TEST_SUITE("training") {
   }
 
   TEST_CASE("amax is NaN if any result is") {
-    for (const int columns : {64, 61}) {
-      HostMatrix<f16> ones(200, 64);
-      ones.fill(1);
-      const DeviceMatrix b(ones);
-      ones(150, 3) = NAN;
-      const DeviceMatrix a(ones);
-      DeviceMatrix<f16> d(200, 64);
-      DeviceMatrix<float> amax(1, 1);
-      REQUIRE(matmul(a, b.block(0, 0, 64, columns), d.block(0, 0, 200, columns), {.amax = amax}).ok());
-      HostMatrix<float> result(1, 1);
-      REQUIRE(amax.copy_to(result).ok());
-      expect_no_fault("amax", std::isnan(result(0, 0)) ? "" : "it is a number");
-    }
+    for (const float nan : {NAN, -NAN})
+      for (const int columns : {256, 253}) {
+        expect_nan_amax<f16, float>(nan, columns);
+        expect_nan_amax<double, double>(nan, columns);
+        if (!skips_without(Arch::sm89)) expect_nan_amax<e4m3, float>(nan, columns);
+      }
   }
 }

@@ -33,6 +33,18 @@ struct Output {
                               : shape.groups != Groups::along_m);
   }
 
+  // A narrowed tile may fall short only in its last subtile, and TMA clips lines only in whole 16 bytes.
+  static constexpr bool suits_straight_stores(const Plan& plan, const Shape& shape, const Tiling& tiling) {
+    const int size = bytes(shape.d_type);
+    return suits_tma(plan, shape, tiling) &&
+           warp_columns(plan, tiling) > ((plan.warp_tile.n - 1) & -subtile_columns(plan, size)) &&
+           (shape.d_row_major ? shape.n : shape.m) * size % 16 == 0;
+  }
+
+  [[nodiscard]] constexpr bool contains(Position first, int row_count, int column_count) const {
+    return row_count <= rows - first.row && column_count <= columns - first.column;
+  }
+
   // A row-major tensor of the formula that has an element for each of these.
   [[nodiscard]] AnyView view_of(const Term& term) const {
     return AnyView(term.type, std::bit_cast<const void*>(term.data), rows, columns, Order::row_major, term.row_stride)

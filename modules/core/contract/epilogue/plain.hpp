@@ -31,10 +31,8 @@ struct PlainEpilogue {
     if (shape.terms > 0 || shape.trains() || shape.activation != Activation::none || size != element_bytes(build))
       return false;
     if ((shape.scaled && !scales(plan)) || shape.has_text_epilogue) return false;
-    // A narrowed tile may fall short only in its last subtile, and TMA clips lines only in whole 16 bytes.
-    return (plan.accumulator == Type::s32) == (shape.d_type == Type::s32) && Output::suits_tma(plan, shape, tiling) &&
-           warp_columns(plan, tiling) > ((plan.warp_tile.n - 1) & -subtile_columns(plan, size)) &&
-           (shape.d_row_major ? shape.n : shape.m) * size % 16 == 0;
+    return (plan.accumulator == Type::s32) == (shape.d_type == Type::s32) &&
+           Output::suits_straight_stores(plan, shape, tiling);
   }
 
   explicit PlainEpilogue(const Launch& launch)

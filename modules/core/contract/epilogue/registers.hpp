@@ -10,6 +10,7 @@ template <bool gated> struct RegisterEpilogue {
   Formula formula;
   int vectors; // its first terms. If another follows, TMA loads that with `added`
   bool adds_to_d = false;
+  bool is_straight; // with no activation, the results are stored as the plain epilogue's are
   StagedOutput d;
   TensorMap added;
 
@@ -42,6 +43,8 @@ template <bool gated> struct RegisterEpilogue {
   // A kernel that leaves the formula to the reducing kernel must not load its terms, which may be no vectors.
   explicit RegisterEpilogue(const Launch& launch)
       : formula(launch.tiling.reduced_slices > 0 ? Formula{} : launch.formula), vectors(formula.leading_vectors()),
+        is_straight(formula.activation == Activation::none &&
+                    Output::suits_straight_stores(launch.build.plan, launch.shape, launch.tiling)),
         d(launch, subtile_columns(launch.build.plan, bytes(launch.d.type))) {
     if (vectors == formula.term_count) return;
     adds_to_d = can_add_to_d(launch.build.plan, launch.shape);

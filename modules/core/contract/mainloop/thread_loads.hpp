@@ -17,7 +17,7 @@ struct Input {
       : matrices(view), pitch_bytes(detail::pitch_bytes(view)), extent(static_cast<int>(outer)),
         conjugate(view.conjugate), k_major(is_k_major) {}
 
-  // A copy of no bytes must still name an aligned address in the operand's allocation.
+  // For a copy of no bytes, whose address must still be aligned.
   [[nodiscard]] constexpr const char* somewhere() const {
     return matrices[0] - std::bit_cast<std::uintptr_t>(matrices[0]) % 16;
   }
