@@ -35,7 +35,12 @@ private:
     for (const int n : {128, 64}) add(Type::f64, Math::mma, {128, n, 16});
     for (const Tile tile : {Tile{64, 64, 16}, {32, 32, 32}}) add_unaligned_f64(tile, 4);
     add_unaligned_f64({16, 16, 64}, 4).warp_tile = {16, 16, 16};
+    add_unaligned_f64({48, 48, 16}, 4).warp_tile = {16, 48, 16};
+    add(Type::f64, Math::mma, {128, 32, 16}, 3).warp_tile = {32, 32, 16};
+    add(Type::f64, Math::mma, {96, 64, 16}, 4).warp_tile = {48, 32, 16};
+    add(Type::f64, Math::mma, {64, 32, 16}, 4).warp_tile = {32, 16, 16};
     for (const Tile tile : {Tile{128, 64, 16}, {32, 32, 16}}) add(Type::c64, Math::mma, tile);
+    add(Type::c64, Math::mma, {64, 16, 8}, 4).warp_tile = {16, 16, 8};
     add(Type::c64, Math::mma, {64, 64, 16}, 3);
     add(Type::c64, Math::mma, {16, 16, 32}).warp_tile = {16, 16, 8};
 
@@ -78,8 +83,15 @@ private:
   }
 
   constexpr void add_packed() {
-    for (const int m : {16, 32, 64, 128, 256}) packed(m);
-    for (const int m : {16, 32, 64, 128}) in_groups(packed(m), Groups::along_m);
+    for (const int m : {16, 32, 48, 64, 128, 256}) packed(m);
+    for (const int m : {16, 32, 48, 64, 128}) in_groups(packed(m), Groups::along_m);
+  }
+
+  // For thin 16-bit operands that TMA cannot load, where repacking would cost more than the product.
+  constexpr Config& add_narrow(Tile tile) {
+    Config& config = add(Type::f16, Math::mma, tile, 4);
+    config.a.alignment = config.b.alignment = 2;
+    return config;
   }
 
   constexpr void add_hopper() {
@@ -96,6 +108,8 @@ private:
     Config& copying = cooperative(Type::f16, {128, 256});
     copying.a.alignment = copying.b.alignment = 4;
     add(Type::f16, Math::mma, {128, 256, 64});
+    add_narrow({64, 32, 64}).warp_tile = {16, 32, 64};
+    add_narrow({64, 64, 32}).warp_tile = {32, 32, 32};
 
     for (const Type input : {Type::s8, Type::e4m3, Type::tf32}) {
       cooperative(input, {128, 256}).fast_accumulation = is_fp8(input);

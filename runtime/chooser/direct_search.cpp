@@ -40,14 +40,13 @@ void offer_shallow(const BuiltInKernel& kernel, const Problem& problem, const Re
                  .estimated_us = DirectModel(product, request.types[0]).shallow_us(kernel.patch)});
 }
 
-// The model of the other kernels is fitted to products that TMA reads and writes, and that take a few microseconds. It
-// is too hopeful about the rest.
+// The main model is fitted to products that take a few microseconds, and is too hopeful about shorter ones.
 double likely_us(const Decision& decision) {
-  if (decision.kernel->is_direct() || MultistageModel::covers(decision.kernel->set.build.plan))
-    return decision.estimated_us;
-  const bool is_awkward = decision.panels.a.needed || decision.panels.b.needed || !decision.shape.d_aligned ||
-                          decision.kernel->set.build.plan.loader != Loader::tma;
-  return max(decision.estimated_us * (is_awkward ? 1.25 : 1), 3.0);
+  const Plan& plan = decision.kernel->set.build.plan;
+  if (decision.kernel->is_direct() || (MultistageModel::covers(plan) && is_wide(plan))) return decision.estimated_us;
+  const bool is_awkward =
+      decision.panels.a.needed || decision.panels.b.needed || !decision.shape.d_aligned || plan.loader != Loader::tma;
+  return max(decision.estimated_us * (is_awkward ? awkward_slowdown : 1), 3.0);
 }
 
 // Calls `offer` with the best decision for each kernel and each useful number of slices, unless `is_wanted` turns

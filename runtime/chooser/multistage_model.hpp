@@ -1,5 +1,5 @@
-// The time of a multistage kernel for f32, f64 or complex. Several of its blocks share an SM, so the time is
-// that of the SM's instructions, of one block's chain of latencies, or of the memory.
+// The time of a multistage kernel for f32, f64, complex or narrow chunks. Several of its blocks share an SM, so the
+// time is that of the SM's instructions, of one block's chain of latencies, or of the memory.
 #pragma once
 
 #include "cost_constants.hpp"
@@ -7,10 +7,18 @@
 
 namespace gemm::detail {
 
+// The main model is fitted to products that TMA reads and writes. Others take so many times its estimate.
+inline constexpr double awkward_slowdown = 1.25;
+
 class MultistageModel {
 public:
+  // Hopper's small 16-bit kernels, for operands that TMA cannot load.
+  static constexpr bool is_narrow(const Plan& plan) {
+    return plan.math == Math::mma && plan.arch == Arch::sm90 && bits(plan.a.type) == 16 && alignment_bytes(plan.a) < 16;
+  }
+
   static constexpr bool covers(const Plan& plan) {
-    return plan.math != Math::wgmma && plan.groups == Groups::none && is_wide(plan);
+    return plan.math != Math::wgmma && plan.groups == Groups::none && (is_wide(plan) || is_narrow(plan));
   }
 
   constexpr MultistageModel(const Plan& plan, const ProductFigures& product, const CostConstants& constants)
@@ -27,7 +35,8 @@ public:
     const double working = on_sm * (k_tiles * k_tile_us_ * lone + job_us_);
     const double waiting =
         max(k_tile_us_ * (plan_.threads < 256 ? c_.lone_warps : 1), c_.stage_latency / (plan_.stages - 1));
-    const double storing = rows_ * columns_ * p_.d_bytes * (1 + p_.inputs) / c_.block_store_rate;
+    const double storing = rows_ * columns_ * p_.d_bytes * (1 + p_.inputs) / c_.block_store_rate *
+                           (is_straight_ ? c_.straight_latency : 1);
     const double chain = waves * k_tiles * waiting + max(waves, 1.0) * (c_.job_latency + job_us_ + storing);
     const double computing = overlapped(working, chain, c_.chain_overlap * (1 - 1 / at_once));
     const double from_l2 = on_sm * k_tiles * (rows_ + columns_) * plan_.tile.k * size_ / c_.copied_rate;
@@ -60,12 +69,16 @@ private:
   double resident_ = resident_workers(plan_, shape_, p_.gpu.sms, 1);
   double k_tile_us_ = multiplying_us() + copying_us(shape_.m, plan_.tile.m, shape_.a_k_major) +
                       copying_us(shape_.n, plan_.tile.n, shape_.b_k_major) + c_.warp_k_tile * plan_.threads / 32;
+  bool is_unstaged_ = is_wide(plan_) && shape_.d_type == plan_.accumulator && shape_.activation == Activation::none &&
+                      shape_.terms == min(shape_.whole_inputs, 1);
+  bool is_straight_ =
+      is_unstaged_ && !shape_.d_row_major && shape_.m >= plan_.warp_tile.m && shape_.n >= plan_.warp_tile.n;
   double job_us_ = c_.warp_job * plan_.threads / 32 + storing_us();
 
   [[nodiscard]] constexpr double multiplying_us() const {
     const Tile& warp = plan_.warp_tile;
     const bool simt = plan_.math == Math::simt;
-    const double each = simt ? c_.simt_multiply_add : c_.f64_multiply_add;
+    const double each = simt ? c_.simt_multiply_add : size_ == 2 ? c_.half_multiply_add : c_.f64_multiply_add;
     return 1.0 * plan_.tile.m * plan_.tile.n * plan_.tile.k *
            (each * (is_complex(plan_.a.type) ? 4 : 1) +
             (simt ? c_.simt_operand : c_.mma_operand) * size_ * (warp.m + warp.n) / (warp.m * warp.n));
@@ -79,11 +92,12 @@ private:
   }
 
   [[nodiscard]] constexpr double storing_us() const {
-    const double by_columns = size_ > 4 ? c_.wide_column_stores : c_.f32_column_stores;
-    const double results = max(rows_, 16.0) * plan_.tile.n * (shape_.d_row_major ? 1 : by_columns);
-    const bool unstaged = shape_.d_type == plan_.accumulator && shape_.activation == Activation::none &&
-                          shape_.terms == min(shape_.whole_inputs, 1);
-    return results * (unstaged ? c_.unstaged_byte * size_ : c_.staged_result) * (1 + shape_.terms);
+    const double by_columns = size_ > 4 ? c_.wide_column_stores : c_.column_stores;
+    const double results = max(rows_, 16.0) * plan_.tile.n *
+                           (is_straight_         ? c_.straight_stores
+                            : shape_.d_row_major ? 1
+                                                 : by_columns);
+    return results * (is_unstaged_ ? c_.unstaged_byte * size_ : c_.staged_result) * (1 + shape_.terms);
   }
 
   [[nodiscard]] constexpr double memory_us() const {

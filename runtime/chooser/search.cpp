@@ -51,6 +51,9 @@ Cluster widest_cluster(const Decision& decision) {
   return {1, 1};
 }
 
+// The narrow kernels compete with awkward ways to use the main model's kernels, so their estimates are made as hopeful.
+double hope_for(const Plan& plan) { return MultistageModel::is_narrow(plan) ? 1 / awkward_slowdown : 1; }
+
 Request plain_request(const Problem& problem, const BuiltInKernel* kernel, Index room) {
   const Options& options = problem.options;
   const Shape shape = shape_of(problem);
@@ -196,12 +199,15 @@ private:
   [[gnu::flatten]] void list_bases() {
     const Request& r = request();
     const ProductFigures products[] = {{requests_[0].shape, gpu_}, {requests_[1].shape, gpu_}};
+    const bool are_aligned =
+        min(r.alignment_bits[0], r.alignment_bits[1]) >= 128 && !r.pointer_arrays[0] && !r.pointer_arrays[1];
     const Plan* first = nullptr;
     for (const BuiltInKernel& kernel : built_in_table(gpu_.arch)) {
       const Plan& plan = kernel.set.build.plan;
       if (kernel.is_direct() || widens(plan) || (r.kernel != nullptr && r.kernel != &kernel)) continue;
       if (plan.split_precision && (!r.split_precision || (r.kernel == nullptr && r.shape.k < least_split_k))) continue;
       if (plan.shared.total_bytes > gpu_.shared_bytes || (plan.fast_accumulation && !r.fast_accumulation)) continue;
+      if (are_aligned && r.kernel == nullptr && MultistageModel::is_narrow(plan)) continue;
       if (!suits_groups(plan, r.shape) || has_block_scales(plan) != (r.shape.scale_rows > 0)) continue;
       const Repacking a = repacking(kernel, r, 0);
       const Repacking b = repacking(kernel, r, 1);
@@ -223,7 +229,7 @@ private:
         double us = model.rough_us(may_split());
         for (const int side : {0, 1})
           if (repacking(kernel, turned, side).needed) us += model.repack_us(model.operand_bytes(side));
-        bases_[count_++] = {&kernel, swapped == 1, Split::none, us};
+        bases_[count_++] = {&kernel, swapped == 1, Split::none, us * hope_for(plan)};
       }
     }
   }
@@ -303,7 +309,7 @@ private:
                     : grouped_us(*decision.kernel, decision.strategy, decision.shape, gpu_);
     for (const Index bytes : {panels.b_offset, panels.launch_offset - panels.b_offset})
       if (bytes > 0) us += model.repack_us(static_cast<double>(bytes));
-    decision.estimated_us = us * static_cast<double>(panels.count);
+    decision.estimated_us = us * hope_for(set.build.plan) * static_cast<double>(panels.count);
     return true;
   }
 };
