@@ -20,6 +20,10 @@ void expect_tight(Cases cases) {
   }
 }
 
+std::vector<Route> split_precision_kernels() {
+  return kernels([](const Plan& plan) { return plan.split_precision; });
+}
+
 } // namespace
 
 TEST_SUITE("small") {
@@ -81,8 +85,17 @@ TEST_SUITE("small") {
           add(cases, {through_matmul()},
               Format{type}.into(type, in_layout(static_cast<int>(cases.size() * 3 / 2), test)));
         }
-    add(cases, kernels([](const Plan& plan) { return plan.split_precision; }),
-        {.shape = {131, 35, 101}, .beta = 2, .options = {.max_sms = 1}}); // so that the pipeline wraps
+    add(cases, split_precision_kernels(), {.shape = {131, 35, 15}, .beta = 2});
+    expect_tight(cases);
+  }
+
+  // racecheck reports these wrongly, so sanitize.sh leaves them to the other tools. See docs/testing.md.
+  TEST_CASE("small: stages that a warp's lanes read and one lane frees") {
+    Cases cases;
+    add(cases, split_precision_kernels(), {.shape = {131, 35, 101}, .beta = 2, .options = {.max_sms = 1}});
+    for (const Route& kernel : kernels(Group::block_scaled))
+      if (const Plan& plan = *kernel.plan; !plan.gather)
+        add(cases, {kernel}, {.shape = {19, 40, Index{plan.stages + 1} * plan.tile.k}});
     expect_tight(cases);
   }
 
@@ -119,9 +132,6 @@ TEST_SUITE("small") {
       add(cases, {route}, in_groups ? grouped(Grouping::gathered, {5, 0, 70}, test, 3) : test);
     };
     for (const Route& kernel : kernels(Group::block_scaled)) add_dense_or_grouped(kernel, {}, kernel.plan->gather);
-    for (const Route& kernel : kernels(Group::block_scaled))
-      if (const Plan& plan = *kernel.plan; !plan.gather) // a K long enough for each stage's scales to be replaced
-        add(cases, {kernel}, {.shape = {19, 40, Index{plan.stages + 1} * plan.tile.k}});
     const Case quantized = block_scaled_formats().front().into(Type::e4m3, {.d_block_scales = Layout{.alignment = 1}});
     for (const Route& kernel : kernels(Group::block_scaled))
       if (kernel.plan->d.type == Type::e4m3) add_dense_or_grouped(kernel, quantized, false);
