@@ -60,7 +60,9 @@ def test_the_training_script_runs(device):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("command", ["block_scales.py", "compiling.py host", "experts.py", "weights.py"])
+@pytest.mark.parametrize(
+    "command", ["block_scales.py", "compiling.py host", "experts.py", "split_precision.py", "weights.py"]
+)
 def test_a_measuring_script_says_that_there_is_no_gpu(command):
     folder = Path(__file__).parent.parent / "bench"
     script, *arguments = command.split()
