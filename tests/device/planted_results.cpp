@@ -1,11 +1,13 @@
-// The tolerance of gated products must pass right results, and catch wrong ones in every format.
+// The tolerances of gated products and of sums along D must pass right results, and catch wrong ones in every format.
 #define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <list>
 #include <numbers>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -107,6 +109,14 @@ Cases gated_cases() {
   return cases;
 }
 
+// As the kernels add up a row of equal results: in parts of 8, then in 32 running sums, and then those in turn.
+template <class Real> Real kernels_sum(Real result, Index count) {
+  Real running[32] = {};
+  for (Index first = 0; first < count; first += 8)
+    running[first / 8 % 32] += static_cast<Real>(std::min<Index>(count - first, 8)) * result;
+  return std::accumulate(std::begin(running), std::end(running), Real(0));
+}
+
 } // namespace
 
 TEST_CASE("right gated results pass, and planted ones are caught with one kind of values or the other") {
@@ -134,4 +144,31 @@ TEST_CASE("right gated results pass, and planted ones are caught with one kind o
   }
   MESSAGE("one bound for all of D misses ", missed_by_worst_case, " of ", gated_cases().size() * mistakes.size());
   CHECK(missed_by_worst_case > 0); // so these mistakes are not too plain to test anything
+}
+
+TEST_CASE_TEMPLATE("right sums of equal results pass, and one that lacks a result is caught", Real, float, double) {
+  const Layout layout{.type = type_of<Real>};
+  for (const Index count : {35, 253, 4526}) {
+    const Case test{.shape = {1, count, 1},
+                    .a = layout,
+                    .b = layout,
+                    .d = layout,
+                    .alpha = 0,
+                    .bias = {Span::one, layout.type},
+                    .sums = {Span::rows, layout.type}};
+    const Tolerance allowed = tolerance_beside_d(test, Values::reals, &Options::sums, layout.type);
+    for (int step = 0; step < 50; ++step) {
+      Real bias = 1 - static_cast<Real>(step) / 57;
+      Real expected = 0;
+      HostMatrix<Real> zeros(1, count);
+      HostMatrix<Real> d(1, count);
+      const AnyMutableView sum(layout.type, &expected, 1, 1);
+      const Options options{.alpha = 0, .bias = AnyView(layout.type, &bias, 1, 1), .sums = sum};
+      REQUIRE(oracle({zeros.block(0, 0, 1, 1), zeros, d, options}, false).ok());
+      const auto passes = [&](Real found) { return wrong_elements({layout.type, &found, 1, 1}, sum, allowed).empty(); };
+      INFO(count, " times ", bias);
+      CHECK(passes(kernels_sum(bias, count)));
+      CHECK(!passes(kernels_sum(bias, count - 1)));
+    }
+  }
 }

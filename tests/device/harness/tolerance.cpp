@@ -91,6 +91,13 @@ double output_error(const Case& test, Values values) {
          (shift + (test.gradient_at ? saved_spread(test, values).largest : 1 + 2 * (largest.product + largest.terms)));
 }
 
+// The error of adding up results along a side of D, relative to their sum. It matters when they have one sign, as after
+// a ReLU or under a bias. On the GPU a result passes through at most 42 + added / 256 additions (see total.cuh), and
+// the reference adds them all in turn, in f64.
+double tally_error(const Case& test, double added) {
+  return (42 + added / 256) * spacing(scalar_type(test.d.type)).relative / 2 + added * 0x1p-53;
+}
+
 // Both sides then round to `type`, perhaps in opposite directions and in different binades.
 Tolerance after_rounding(double error, Type type) {
   const Tolerance step = spacing(type);
@@ -214,9 +221,12 @@ Tolerance tolerance_beside_d(const Case& test, Values values, AnyMutableView Opt
   if (output == &Options::pre_activation) return after_rounding(input_error(test, values), type);
   if (output == &Options::d_block_scales)
     return is_exact(test, values) ? Tolerance{} : after_rounding(output_error(test, values) / 448, type);
+  if (output == &Options::amax) return after_rounding(output_error(test, values), type);
   // The bound on each element is far above its usual error, so those of a sum may be taken to add up at random.
-  const Index added = output == &Options::amax ? 1 : test.sums.span == Span::columns ? test.shape.m : 2 * test.shape.n;
-  return after_rounding(output_error(test, values) * std::sqrt(static_cast<double>(added)), type);
+  const auto added = static_cast<double>(test.sums.span == Span::columns ? test.shape.m : 2 * test.shape.n);
+  Tolerance bound = after_rounding(output_error(test, values) * std::sqrt(added), type);
+  bound.relative += tally_error(test, added);
+  return bound;
 }
 
 Tolerance tolerance(const Case& test, Values values, const Call& call) {
