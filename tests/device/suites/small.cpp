@@ -192,7 +192,9 @@ TEST_SUITE("small") {
 
   TEST_CASE("small: each format") {
     Cases cases;
-    add(cases, kernels(Group::formats), {.shape = {19, 21, 37}});
+    // Split precision has its cases above. At this K its stages would be used again, which racecheck reports wrongly.
+    add(cases, kernels(Group::formats, [](const Plan& plan) { return !plan.split_precision; }),
+        {.shape = {19, 21, 37}});
     expect_tight(cases);
   }
 
