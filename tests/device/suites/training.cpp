@@ -5,6 +5,7 @@
 #include <cmath>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 import catalog;
@@ -63,7 +64,7 @@ Cases forms(const Case& test) {
           tallied(Span::columns, backward(Activation::geglu, test))};
 }
 
-template <class T, class Real> void expect_nan_amax(float nan, int columns) {
+template <class T, class Real> void expect_nan_amax(float nan, int rows, int columns) {
   HostMatrix<T> ones(256, 128);
   ones.fill(1);
   const DeviceMatrix b(ones);
@@ -71,7 +72,9 @@ template <class T, class Real> void expect_nan_amax(float nan, int columns) {
   const DeviceMatrix a(ones);
   DeviceMatrix<T> d(256, 256);
   DeviceMatrix<Real> amax(1, 1);
-  REQUIRE(matmul(a, b.block(0, 0, columns, 128).transposed(), d.block(0, 0, 256, columns), {.amax = amax}).ok());
+  REQUIRE(matmul(a.block(0, 0, rows, 128), b.block(0, 0, columns, 128).transposed(), d.block(0, 0, rows, columns),
+                 {.amax = amax})
+              .ok());
   HostMatrix<Real> result(1, 1);
   REQUIRE(amax.copy_to(result).ok());
   expect_no_fault("amax", std::isnan(result(0, 0)) ? "" : "it is a number");
@@ -293,10 +296,10 @@ TEST_SUITE("training") {
 
   TEST_CASE("amax is NaN if any result is") {
     for (const float nan : {NAN, -NAN})
-      for (const int columns : {256, 253}) {
-        expect_nan_amax<f16, float>(nan, columns);
-        expect_nan_amax<double, double>(nan, columns);
-        if (!skips_without(Arch::sm89)) expect_nan_amax<e4m3, float>(nan, columns);
+      for (const auto& [rows, columns] : {std::pair{256, 256}, {155, 256}, {256, 253}}) {
+        expect_nan_amax<f16, float>(nan, rows, columns);
+        expect_nan_amax<double, double>(nan, rows, columns);
+        if (!skips_without(Arch::sm89)) expect_nan_amax<e4m3, float>(nan, rows, columns);
       }
   }
 }
