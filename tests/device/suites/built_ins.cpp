@@ -126,7 +126,7 @@ TEST_SUITE("built-ins") {
             const Case test =
                 format.into(output, {.shape = {19, 2 * planned.tile.n + more, 3 * planned.tile.k + 5},
                                      .d = {.order = order},
-                                     .beta = cases.size() % 3 == 0 ? 2 : 0,
+                                     .beta = cases.size() % 5 < 2 ? 2 : 0, // a period that no loop here shares
                                      .bias = {cases.size() % 4 < 2 ? Span::none : Span::columns, scalar_type(output)},
                                      .options = {.split_k = slices, .max_sms = 4 * slices, .kernel = kernel.name}});
             const Call call = outline(test);
