@@ -1,6 +1,7 @@
 // A few tiny cases of every policy, loader and reduction, for compute-sanitizer: see sanitize.sh.
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -192,9 +193,12 @@ TEST_SUITE("small") {
 
   TEST_CASE("small: each format") {
     Cases cases;
-    // Split precision has its cases above. At this K its stages would be used again, which racecheck reports wrongly.
-    add(cases, kernels(Group::formats, [](const Plan& plan) { return !plan.split_precision; }),
-        {.shape = {19, 21, 37}});
+    for (const Route& kernel : kernels(Group::formats)) {
+      // With split precision, racecheck would wrongly report a stage that is used again. A case above has those.
+      const Plan& plan = *kernel.plan;
+      add(cases, {kernel},
+          {.shape = {19, 21, plan.split_precision ? std::min(37, plan.stages * plan.tile.k - 1) : 37}});
+    }
     expect_tight(cases);
   }
 
