@@ -36,8 +36,7 @@ constexpr int rolled_steps(const Plan& plan) {
 // The warps pass a barrier together, so nothing would be multiplied while they all start their loads. With wide
 // elements that takes long, so whole tiles have a loop without branches, whose loads lie between the multiplies.
 constexpr bool loads_between_multiplies(const Plan& plan) {
-  return !is_lean && plan.loader == Loader::cp_async && is_wide(plan) && plan.groups == Groups::none &&
-         !has_block_scales(plan);
+  return !is_lean && plan.loader == Loader::cp_async && is_wide(plan) && plan.groups == Groups::none;
 }
 
 // Loads run stages - 1 k-tiles ahead of the multiplies, and operands reach the registers one step ahead. A lean kernel
