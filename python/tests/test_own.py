@@ -163,7 +163,8 @@ def test_a_bad_epilogue_is_explained_and_writes_nothing(gpu):
 
 def test_a_first_call_can_be_captured(gpu):
     a, graph = torch.ones(64, 64, **HALF), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    # Compiling takes seconds, in which one of JAX's threads would ruin a global capture, if another test has used JAX.
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
         found = gemm.matmul(a, a, epilogue="value - 28")
     a.fill_(2)
     graph.replay()
