@@ -40,8 +40,9 @@ public:
     if constexpr (gated) return;
     pace_.keep(left, [&](int subtiles_left) {
       const int along = (S::blocks * subtiles_in_block() - subtiles_left) * arguments_.width;
+      const Position subtile{at.row + along / columns * S::row_step, at.column + along % columns, at.batch};
       if (along == 0) buffers_.request(at);
-      else buffers_.prefetch({at.row + along / columns * S::row_step, at.column + along % columns, at.batch});
+      else if (is_inside(subtile)) buffers_.prefetch(subtile);
     });
   }
 
