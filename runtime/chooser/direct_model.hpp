@@ -23,42 +23,46 @@ constexpr DirectTiling direct_tiling(const Shape& shape, Patch patch, int k_lane
 
 // Fitted to the times of many tilings of random products. Work is in instructions of a warp, and time in microseconds.
 struct DirectCosts {
-  double job = 204;
-  double result = 9.72;
-  double lane_sum = 60.6; // for each halving of the lanes along K, like the next
-  double lane_result = 1.02;
-  double step = 87.9;
-  double run = 50;
-  double chunk = 12.1;
-  double operand = 0.761;
+  double job = 189;
+  double result = 10.1;
+  double lane_sum = 53.5; // for each halving of the lanes along K, like the next
+  double lane_result = 1.05;
+  double step = 81.4;
+  double run = 42.9;
+  double chunk = 10.8;
+  double operand = 0.958;
   double widening = 0.058;
-  double rounding = 4.2; // to tf32
+  double rounding = 4.54; // to tf32
   double wavefront = 1.39;
-  double f32_multiply_add = 0.733;
-  double f64_multiply_add = 1.38;
+  double f32_multiply_add = 0.611;
+  double f64_multiply_add = 1.34;
   double issue = 0.00075;   // an SM's time for an instruction of each of a block's warps
   double in_chain = 0.0016; // and a lone block's
-  double latency = 0.154;
-  double chain_overlap = 0.75;
+  double latency = 0.138;
+  double chain_overlap = 0.607;
   double memory = 1.06;     // times its least time
-  double short_runs = 23.7; // bytes lost for each run that is read
+  double short_runs = 21.7; // bytes lost for each run that is read
   double short_stores = 9;
   double l2_rate = 2.88e+04;
-  double memory_overlap = 0.483;
-  double launch = 1.68;
-  double summing = 1.13;
-  double slice = 0.00124;
-  double slice_rate = 7.22e+05;
-  double lone_loads = 0.36; // the time that one block takes to load 64 KiB
+  double memory_overlap = 0.469;
+  double launch = 1.87;
+  double summing = 1.22;
+  double slice = 0.00134;
+  double slice_rate = 7.44e+05;
+  double lone_loads = 0.37;      // the time that one block takes to load 64 KiB
+  double least_run = 54.4;       // a shorter run takes the room and the time of so many bytes
+  double input_latency = 0.449;  // of C or a residual, which is loaded after the sums are done
+  double result_latency = 0.143; // and for each result of a thread
   // The shallow kernels
-  double shallow_launch = 1.38;
-  double shallow_latency = 0.066;    // for each k and each 4 bytes of an element, of which few are in flight at a time
-  double shallow_rows_latency = 0.3; // for each k, in a patch of several rows
-  double shallow_thread = 112;
-  double shallow_result = 13.8;
-  double shallow_load = 4;
-  double shallow_line = 2.75; // of L1, that a warp's load touches
-  double shallow_memory = 1.2;
+  double shallow_launch = 1.26;
+  double shallow_latency = 0.0672;    // for each k and each 4 bytes of an element, of which few are in flight at a time
+  double shallow_rows_latency = 0.35; // for each k, in a patch of several rows
+  double shallow_thread = 130;
+  double shallow_result = 13.2;
+  double shallow_load = 4.45;
+  double shallow_line = 2.14;       // of L1, that a warp's load touches
+  double shallow_line_byte = 0.106; // and for each byte of an element
+  double shallow_memory = 1.3;
 };
 
 class DirectModel {
@@ -83,8 +87,7 @@ public:
     const double a_bytes = rows * (shape_.a_batched ? tiling.batches : 1) * size_ * tiling.slice_k;
     const double b_bytes = columns * (shape_.b_batched ? tiling.batches : 1) * size_ * tiling.slice_k;
     const double d_bytes = rows * columns * tiling.batches * (tiling.slices > 1 ? bytes(sum_) : p_.d_bytes);
-    const double steps = max(whole((a_bytes + b_bytes) / room.bytes), 1.0);
-    const double depth = tiling.slice_k / steps;
+    const double depth = tiling.slice_k / max(whole((a_bytes + b_bytes) / room.bytes), 1.0);
     const auto run_of = [&](double across, Index extent, bool k_major) {
       return k_major ? run_bytes(depth, shape_.k, across, size_) : run_bytes(across, extent, depth, size_);
     };
@@ -92,6 +95,11 @@ public:
     const double b_run = run_of(columns, shape_.n, shape_.b_k_major);
     const double d_run = shape_.d_row_major || tiling.slices > 1 ? run_bytes(columns, shape_.n, rows, p_.d_bytes)
                                                                  : run_bytes(rows, shape_.m, columns, p_.d_bytes);
+    const auto padded = [&](double all, double run) {
+      return run * tiling.batches >= all ? all : all * max(c_.least_run / run, 1.0); // whole matrices may join
+    };
+    const double loaded = padded(a_bytes, a_run) + padded(b_bytes, b_run);
+    const double steps = max(whole(loaded / room.bytes), 1.0);
 
     const int count = tiling.patch.m * tiling.patch.n;
     const double work = c_.job + count * c_.result * (1 + shape_.terms) + moving(d_bytes, d_run) +
@@ -101,9 +109,9 @@ public:
     const double on_sm = whole(static_cast<double>(jobs) * p_.per_sm);
     constexpr double round_trip_us = 1; // of a step that no other block's loads overlap
     const double latency = shape_.max_sms > 0 ? round_trip_us : c_.latency;
-    const double chain = whole(on_sm / room.blocks) * (steps * latency + work * c_.in_chain) +
-                         c_.lone_loads * (a_bytes + b_bytes) / 65536;
-    const double from_l2 = on_sm * (a_bytes + b_bytes) / c_.l2_rate;
+    const double job_us = steps * latency + work * c_.in_chain + inputs_us(tiling.slices > 1 ? 0 : count);
+    const double chain = whole(on_sm / room.blocks) * job_us + c_.lone_loads * loaded / 65536;
+    const double from_l2 = on_sm * loaded / c_.l2_rate;
     const double moved = p_.a_elements * size_ * (1 + c_.short_runs / max(a_run, rows < shape_.m ? 0 : 256)) +
                          p_.b_elements * size_ * (1 + c_.short_runs / max(b_run, columns < shape_.n ? 0 : 256)) +
                          p_.results * p_.d_bytes * (1 + p_.inputs + c_.short_stores / max(d_run, 32.0));
@@ -130,11 +138,12 @@ public:
     const double work =
         c_.shallow_thread + patch.m * c_.shallow_result * (1 + shape_.terms) +
         max(rounds * together * ((patch.m + 1) * (c_.shallow_load + converting()) + patch.m * multiply_add()),
-            k * touched * c_.shallow_line);
+            k * touched * (c_.shallow_line + c_.shallow_line_byte * size_));
     const double on_sm = whole(static_cast<double>(shallow_threads(shape_, patch)) / direct_threads * p_.per_sm);
     const double latency =
         patch.m > 1 ? c_.shallow_rows_latency : c_.shallow_latency * (input_ == Type::tf32 ? 3 : max(size_ / 4, 1.0));
-    const double chain = whole(on_sm / (shape_.max_sms > 0 ? 1 : patch.m == 1 ? 12 : 8)) * k * latency;
+    const int blocks_per_sm = shape_.max_sms > 0 ? 1 : patch.m == 1 ? 12 : 8;
+    const double chain = whole(on_sm / blocks_per_sm) * (k * latency + inputs_us(patch.m));
     const double moved = (p_.a_elements + p_.b_elements) * size_ + p_.results * p_.d_bytes * (1 + p_.inputs);
     return c_.shallow_launch + overlapped(overlapped(chain, on_sm * work * c_.issue, c_.chain_overlap),
                                           moved * p_.us_per_byte * c_.shallow_memory, c_.memory_overlap);
@@ -160,6 +169,10 @@ private:
     const double lanes = Runs::least_lanes(static_cast<Index>(run));
     return c_.run * whole(bytes / max(run, 64.0 / lanes) * lanes / direct_threads) +
            c_.chunk * bytes / (16 * direct_threads);
+  }
+
+  [[nodiscard]] constexpr double inputs_us(int results) const {
+    return p_.inputs * (c_.input_latency + results * c_.result_latency);
   }
 
   [[nodiscard]] constexpr double converting() const {

@@ -327,6 +327,12 @@ TEST_CASE("a direct kernel's estimate knows that max_sms leaves one block on eac
   }
 }
 
+TEST_CASE("a direct kernel splits a deep K rather than cut a column-major A into runs of a few bytes") {
+  const Choice choice = choose({Type::s8, nullptr, 40, 4000, Order::column_major}, {Type::s8, nullptr, 4000, 8},
+                               {Type::s32, nullptr, 40, 8}, {.kernel = "direct-1x1"}, typical_gpu);
+  CHECK((choice.status.ok() && choice.split_k > 1));
+}
+
 TEST_CASE("a direct kernel has an estimate for the smallest product") {
   const Choice choice = layer(1, 1, 1, {.kernel = "direct-1x1"}).choice();
   REQUIRE_OK(choice.status);
