@@ -10,7 +10,7 @@ GEMM_DEVICE void prefetch(const void* global) { asm volatile("prefetch.global.L1
 GEMM_DEVICE void prefetch_to_l2(const void* global) { asm volatile("prefetch.global.L2 [%0];" ::"l"(global)); }
 GEMM_DEVICE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 
-// A box that lies wholly outside the tensor holds up the SM's TMA unit for about 0.45 us.
+// A box that lies wholly outside the tensor holds up the SM's TMA unit for about 0.35 us.
 GEMM_DEVICE void tma_prefetch(const TensorMap& map, Box box) {
   asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map), "r"(box.along_line),
                "r"(box.line), "r"(box.batch));
