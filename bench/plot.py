@@ -224,8 +224,8 @@ def main() -> None:
         "results",
         nargs="*",
         type=Path,
-        default=[ROOT / "bench/results/h100.csv"],
-        help="one or more files, made with --top 8 (default: bench/results/h100.csv)",
+        default=[ROOT / "bench/results/h200.csv"],
+        help="one or more files, made with --top 8 (default: bench/results/h200.csv)",
     )
     parser.add_argument(
         "--setting",
