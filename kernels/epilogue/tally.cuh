@@ -36,7 +36,7 @@ public:
   template <int count> GEMM_DEVICE void add(Real (&values)[count], Position at, int half) {
     if (tally_.sums == nullptr) return;
     const LaneLayout lane;
-    if (at.row + 16 > d_.rows || at.column + 2 * count > d_.columns) {
+    if (!d_.contains(at, 16, 2 * count)) {
       const int rows = d_.rows - at.row - lane.row(0);
       const int columns = d_.columns - at.column - lane.column(0);
 #pragma unroll

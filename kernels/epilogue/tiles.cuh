@@ -30,7 +30,7 @@ public:
 
   GEMM_DEVICE void prepare(Position at, Range /*group*/) {
     vectors_.prepare(at);
-    if (!buffers_.loads() || !is_inside(at)) return;
+    if (!buffers_.loads() || !d_.contains(at)) return;
     buffers_.wait_for_input(); // of a tile that another warp finished
     pace_.start(S::blocks * subtiles_in_block());
   }
@@ -42,12 +42,12 @@ public:
       const int along = (S::blocks * subtiles_in_block() - subtiles_left) * arguments_.width;
       const Position subtile{at.row + along / columns * S::row_step, at.column + along % columns, at.batch};
       if (along == 0) buffers_.request(at);
-      else if (is_inside(subtile)) buffers_.prefetch(subtile);
+      else if (d_.contains(subtile)) buffers_.prefetch(subtile);
     });
   }
 
   GEMM_DEVICE void finish(Position at, Accumulators<P>& accumulators) {
-    if (!is_inside(at)) return;
+    if (!d_.contains(at)) return;
     const S results = vectors_.apply(at, accumulators);
     if constexpr (form == TileForm::single && width<4> > 0) {
       if (P::type(d_) == Type::f32) return finish_in<4>(at, results);
@@ -76,7 +76,6 @@ private:
   [[nodiscard]] GEMM_DEVICE int subtiles_in_block() const {
     return arguments_.width == 64 ? columns / 64 : columns / 32;
   }
-  [[nodiscard]] GEMM_DEVICE bool is_inside(Position at) const { return at.row < d_.rows && at.column < d_.columns; }
 
   // The next subtile of the warp whose first is `first`. After its last, a place outside D.
   [[nodiscard]] GEMM_DEVICE Position after(Position at, Position first, int step) const {
@@ -107,7 +106,16 @@ private:
     });
   }
 
+  // A gradient has a loop of its own, so that its inputs need not outlive the derivative. If they did, ptxas would be
+  // short of registers and work through the values one by one.
   template <int size> GEMM_DEVICE void finish_in(Position first, const S& results) {
+    if constexpr (form == TileForm::single && size > 1) {
+      if (arguments_.differentiates) return finish_subtiles<size, true>(first, results);
+    }
+    finish_subtiles<size, false>(first, results);
+  }
+
+  template <int size, bool differentiates> GEMM_DEVICE void finish_subtiles(Position first, const S& results) {
     constexpr int steps_in_block = S::columns / width<size>;
     Position at = first;
 #pragma unroll 1
@@ -117,7 +125,8 @@ private:
                        static_cast<unsigned>(at.column - first.column) / width<size>;
       Values<size> values;
       pick(values, results, step);
-      if constexpr (form == TileForm::single) finish_single<size>(values, at, next);
+      if constexpr (differentiates) finish_gradient<size>(values, at, next);
+      else if constexpr (form == TileForm::single) finish_single<size>(values, at, next);
       if constexpr (form == TileForm::gated_gradient) finish_gated_gradient(values, at, next);
       if constexpr (gated) {
         Values<2> up_values;
@@ -128,14 +137,24 @@ private:
     } while (at.row < d_.rows);
   }
 
+  template <int size> GEMM_DEVICE void take_input(Values<size>& inputs, Position next) {
+    buffers_.wait_for_input();
+    unstage<size>(buffers_.input(0), inputs);
+    if (next.row < d_.rows) buffers_.request(next);
+  }
+
+  template <int size> GEMM_DEVICE void finish_gradient(Values<size>& values, Position at, Position next) {
+    Values<size> inputs;
+    take_input<size>(inputs, next);
+    formula_.differentiate(values, inputs);
+    store<size>(values, arguments_.outputs, at);
+    tally_.add(values, at, 0);
+  }
+
   template <int size> GEMM_DEVICE void finish_single(Values<size>& values, Position at, Position next) {
     Values<size> inputs = {};
     if constexpr (size > 1) {
-      if (buffers_.loads()) {
-        buffers_.wait_for_input();
-        unstage<size>(buffers_.input(0), inputs);
-        if (next.row < d_.rows) buffers_.request(next);
-      }
+      if (buffers_.loads()) take_input<size>(inputs, next);
     }
     const auto fetch = [&](const Term& /*term*/) {
       return [&](auto body) {
@@ -145,8 +164,7 @@ private:
     };
     formula_.template apply_terms<Terms::whole>(values, arguments_.vectors, formula_.early_terms, fetch);
     if (size > 1 && arguments_.keeps) store<size>(values, arguments_.kept, at);
-    if (size > 1 && arguments_.differentiates) formula_.differentiate(values, inputs);
-    else activate(formula_.activation, values);
+    activate(formula_.activation, values);
     formula_.template apply_terms<Terms::whole>(values, formula_.early_terms, formula_.term_count, fetch);
     store<size>(values, arguments_.outputs, at);
     tally_.add(values, at, 0);

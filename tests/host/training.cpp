@@ -99,6 +99,8 @@ TEST_CASE("derivatives are 0 and 1 far out, and ReLU's is 0 at 0") {
 
 TEST_CASE("gradients are constant expressions") {
   static_assert(gradients<float>(Activation::silu, 2, {0}) == Values{1});
+  static_assert(gradients<float>(Activation::silu, 2, {1e30}) == Values{2});
+  static_assert(gradients<double>(Activation::gelu_tanh, 2, {-1e200}) == Values{0});
   static_assert(gradients<float>(Activation::geglu, 2, {0, 3}) == Values{3, 0});
   constexpr double in_compiler = gradients<double>(Activation::gelu_tanh, 1, {-0.75})[0];
   CHECK(in_compiler == doctest::Approx(gradients<double>(Activation::gelu_tanh, 1, {-0.75})[0]).epsilon(1e-9));

@@ -90,6 +90,7 @@ TEST_SUITE("training") {
         add(cases, everywhere(), forward(activation, test));
         add(cases, everywhere(), backward(activation, test));
       }
+    add(cases, everywhere(), backward(Activation::silu, forward(Activation::silu, in_tiles)));
     expect_right(cases);
   }
 

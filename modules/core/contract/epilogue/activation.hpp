@@ -63,14 +63,15 @@ public:
     return divide(x, 1 + two_to(power(x)));
   }
 
-  // The products are in an order in which no finite x overflows.
   [[nodiscard]] constexpr Rise<Real> rise(Real x) const {
     constexpr Real minus_ln2 = Real(-0.6931471805599453);
-    const Real exponent = std::is_constant_evaluated() ? min(x * (linear_ + cubic_ * x * x), 120) : power(x);
-    const Real sigmoid = divide(1, 1 + two_to(exponent));
-    const Real bump = multiply_add(-sigmoid, sigmoid, sigmoid) * x;
-    return {sigmoid,
-            multiply_add(bump * x, x * (3 * minus_ln2 * cubic_), multiply_add(bump, minus_ln2 * linear_, sigmoid))};
+    constexpr Real far = 1000; // from there on, the sigmoid is 0 or 1
+    if (std::is_constant_evaluated() && max(x, -x) > far) return x < 0 ? Rise<Real>{0, 0} : Rise<Real>{1, 1};
+    const Real square = std::is_constant_evaluated() ? x * x : std::fmin(x * x, far * far); // 0 times it must be 0
+    const Real exponent = x * multiply_add(cubic_, square, linear_);
+    const Real sigmoid = divide(1, 1 + two_to(std::is_constant_evaluated() ? min(exponent, 120) : exponent));
+    const Real slope = multiply_add(3 * minus_ln2 * cubic_, square, minus_ln2 * linear_);
+    return {sigmoid, multiply_add(multiply_add(-sigmoid, sigmoid, sigmoid) * x, slope, sigmoid)};
   }
 
 private:

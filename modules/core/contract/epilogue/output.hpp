@@ -41,7 +41,7 @@ struct Output {
            (shape.d_row_major ? shape.n : shape.m) * size % 16 == 0;
   }
 
-  [[nodiscard]] constexpr bool contains(Position first, int row_count, int column_count) const {
+  [[nodiscard]] constexpr bool contains(Position first, int row_count = 1, int column_count = 1) const {
     return row_count <= rows - first.row && column_count <= columns - first.column;
   }
 

@@ -53,9 +53,10 @@ template <TileForm form> struct TileEpilogue {
   static constexpr bool suits(const Build& build, const Shape& shape) {
     if (!shape.in_plain_tiles || shape.interleaved_gates || !takes(build.plan, shape.d_type)) return false;
     if (is_fp8(shape.d_type) && (shape.whole_inputs > 0 || shape.keeps)) return false;
+    if (shape.keeps && shape.differentiates) return false;
     if (form == TileForm::single) return !is_gated(shape.activation) && shape.whole_inputs <= 1;
     if (form == TileForm::gated) return shape.gated() && shape.whole_inputs == 0;
-    return shape.halves_of_d() == 2 && shape.whole_inputs == 1 && !shape.keeps;
+    return shape.halves_of_d() == 2 && shape.whole_inputs == 1;
   }
 
   static constexpr bool serves(const Build& build, const Shape& shape, const Tiling& tiling) {
