@@ -111,12 +111,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--sections", nargs="*", choices=SECTIONS, default=SECTIONS[:-1], help="what to measure")
     parser.add_argument("--rounds", type=int, default=7, help="of timing, for each figure")
+    parser.add_argument("--seed", type=int, default=0, help="of the weights and the data")
     parser.add_argument("--shrink", type=int, choices=[1, 16], default=1, help="divide the sizes, to try the script")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("rounds must be at least 1")
     require_gpu(DEVICE)
-    torch.manual_seed(0)
+    torch.manual_seed(arguments.seed)
     print_titles()
     if {"blocks", "compile"} & set(arguments.sections):
         measure_blocks(arguments)
