@@ -52,8 +52,7 @@ public:
       if (!ptx::elect()) return;
       if (index < buffers && !arguments_.adds_to_d)
         request(first, index, is_f32 ? subtile_bytes<float> : subtile_bytes<f16>);
-      else if (arguments_.d.contains({first.line, first.along_line, 0}))
-        ptx::tma_prefetch(arguments_.added, first);
+      else if (arguments_.d.contains({first.line, first.along_line, 0})) ptx::tma_prefetch(arguments_.added, first);
     });
   }
 
